@@ -1,0 +1,1 @@
+"""Live profiling and tuning in the terminal, for Ascend NPUs and GPUs."""

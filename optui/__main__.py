@@ -1,0 +1,3 @@
+from optui.cli.main import main
+
+main(prog_name="optui")

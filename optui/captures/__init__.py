@@ -1,0 +1,1 @@
+"""Finding captures on disk, telling their state, and grouping them into runs."""

@@ -1,0 +1,41 @@
+"""The `optui` command."""
+
+import importlib
+import os
+from typing import Any
+
+import click
+
+from optui.errors import explain
+
+# Each is a module of this package that defines `command`.
+COMMANDS = "watch demo report list diff overview advise soc env run tune history bench".split()  # noqa: SIM905
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"optui.cli.{cmd_name}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
+            raise
+        except Exception as error:
+            if os.environ.get("OPTUI_DEBUG"):
+                raise
+            from optui.text import visible
+
+            raise click.ClickException("\n".join(map(visible, explain(error).splitlines()))) from None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="optui")
+def main() -> None:
+    """Live profiling and tuning for Ascend NPUs and GPUs. Start with `optui demo`."""

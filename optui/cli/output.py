@@ -1,0 +1,43 @@
+"""Printing a command's result."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from optui import language
+
+if TYPE_CHECKING:
+    from optui.table import Table
+
+Callback = TypeVar("Callback", bound=Callable[..., Any])
+
+language_option = click.option(
+    "--lang",
+    type=click.Choice(language.LANGUAGES),
+    expose_value=False,
+    callback=lambda _context, _option, value: language.choose(value),
+    help="Language of grouping and column names.  [default: the locale's]",
+)
+
+
+def format_option(callback: Callback) -> Callback:
+    """Add `--format`, passed as `output_format`, and `--lang`."""
+    formats = click.Choice(["table", "csv", "json", "md"])
+    option = click.option("--format", "output_format", type=formats, default="table", show_default=True)
+    return option(language_option(callback))
+
+
+def emit(table: Table, output_format: str) -> None:
+    """Rows go to standard output. Notes go to standard error, unless JSON holds them."""
+    from optui.export import WRITERS
+    from optui.text import visible
+
+    WRITERS[output_format](table, sys.stdout)
+    sys.stdout.flush()
+    if output_format != "json":
+        for note in table.notes:
+            click.echo(f"note: {visible(note)}", err=True)

@@ -1,0 +1,96 @@
+"""Writing a result table for people, spreadsheets and programs."""
+
+import csv
+import re
+from collections.abc import Callable
+from typing import Any, TextIO
+
+import msgspec
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from optui.language import translate
+from optui.table import Table, as_text
+from optui.text import visible
+
+# An underscore inside a word cannot open emphasis, so `AI_CORE` stays readable as it is.
+_MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|&~$]|(?<!\w)_+")
+_NARROWEST_TEXT = 36
+_UNLIMITED_WIDTH = 1_000_000
+
+
+def write_json(table: Table, out: TextIO) -> None:
+    out.write('{"rows": [')
+    for index, record in enumerate(table.records()):
+        out.write(("," if index else "") + "\n  " + _json(record))
+    out.write(f'\n], "notes": {_json(table.notes)}}}\n')
+
+
+def _json(value: Any) -> str:
+    try:
+        return msgspec.json.encode(value).decode()
+    except UnicodeEncodeError:
+        import json  # Only it can escape the surrogates of a file name that is not UTF-8.
+
+        return json.dumps(value)
+
+
+def write_csv(table: Table, out: TextIO) -> None:
+    writer = csv.writer(out, lineterminator="\n")
+    writer.writerow(_spreadsheet_cell(column.key) for column in table.columns)
+    writer.writerows(map(_spreadsheet_cell, record.values()) for record in table.records())
+
+
+def _spreadsheet_cell(value: Any) -> Any:
+    if value is None or type(value) in (int, float):
+        return value
+    text = visible(as_text(value))
+    return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def write_markdown(table: Table, out: TextIO) -> None:
+    def line(cells: list[str]) -> None:
+        out.write("| " + " | ".join(cells) + " |\n")
+
+    line([_markdown_cell(visible(translate(column.title))) for column in table.columns])
+    line(["---:" if column.numeric else "---" for column in table.columns])
+    for record in table.records():
+        line([_markdown_cell(column.show(record[column.key])) for column in table.columns])
+
+
+def _markdown_cell(text: str) -> str:
+    return _MARKDOWN_SYNTAX.sub(lambda match: "".join("\\" + char for char in match[0]), text)
+
+
+def write_text(table: Table, out: TextIO) -> None:
+    """Aligned columns. Long text folds to suit a terminal; no cell is ever cut."""
+    records = list(table.records())
+    grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    cells, narrowest = [], 0
+    for column in table.columns:
+        if records and all(record[column.key] is None for record in records):
+            continue
+        title = visible(translate(column.title))
+        cells.append([column.show(record[column.key]) for record in records])
+        widest = max(map(cell_len, [title, *cells[-1]]))
+        folds = not column.numeric and widest > _NARROWEST_TEXT
+        narrowest += (_NARROWEST_TEXT if folds else widest) + 2
+        grid.add_column(
+            Text(title), justify="right" if column.numeric else "left", no_wrap=not folds, overflow="fold"
+        )
+    for row in zip(*cells, strict=True):
+        grid.add_row(*map(Text, row))
+    console = Console(file=out)
+    console.width = max(console.width, narrowest) if console.is_terminal else _UNLIMITED_WIDTH
+    console.print(grid)
+
+
+WRITERS: dict[str, Callable[[Table, TextIO], None]] = {
+    "table": write_text,
+    "csv": write_csv,
+    "json": write_json,
+    "md": write_markdown,
+}

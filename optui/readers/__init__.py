@@ -1,0 +1,1 @@
+"""One module per profiler format, each giving the task table of `optui.readers.tasks`."""

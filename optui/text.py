@@ -1,0 +1,35 @@
+"""Showing users' text as text: nothing in it may act on the terminal."""
+
+import re
+
+from rich.cells import cell_len, set_cell_size
+
+# Control characters, line separators, direction overrides, and the surrogates of undecodable file names.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def visible(text: str) -> str:
+    """Spell out each character that a terminal would obey rather than print."""
+    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def clip(text: str, width: int) -> str:
+    """Fit text into `width` cells, keeping both ends, since kernel names differ at either."""
+    if cell_len(text) <= width:
+        return text
+    if width < 12:
+        return set_cell_size(text, width - 1) + "…" if width > 0 else ""
+    tail = width // 3
+    return set_cell_size(text, width - tail - 1) + "…" + set_cell_size(text[::-1], tail)[::-1]
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def duration(microseconds: float) -> str:
+    """A time for prose, in the unit that keeps it short."""
+    for unit, size in (("s", 1e6), ("ms", 1e3)):
+        if abs(microseconds) >= size:
+            return f"{microseconds / size:,.2f} {unit}"
+    return f"{microseconds:.1f} μs"

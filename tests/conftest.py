@@ -1,0 +1,48 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from optui import language
+from optui.cli.main import main
+
+
+@pytest.fixture(autouse=True)
+def own_home(tmp_path_factory, monkeypatch):
+    """Keep every test away from the user's config, history and locale."""
+    home = tmp_path_factory.mktemp("home")
+    for name in ("CONFIG", "DATA", "CACHE"):
+        monkeypatch.setenv(f"XDG_{name}_HOME", str(home / name.lower()))
+    for name in ("OPTUI_CONFIG", "OPTUI_DEBUG", "LC_ALL", "LC_MESSAGES", "NO_COLOR"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("LANG", "C.UTF-8")
+    language.choose("en")
+    return home
+
+
+@pytest.fixture(scope="session")
+def samples():
+    """The folder of real profiler output: captures/, cases/ and soc/."""
+    if not os.environ.get("OPTUI_SAMPLES"):
+        pytest.skip("OPTUI_SAMPLES is not set")
+    return Path(os.environ["OPTUI_SAMPLES"]).resolve()
+
+
+@pytest.fixture
+def cli():
+    """Run `optui ARGS` in this process; gives click's result."""
+    return lambda *args: CliRunner().invoke(main, [str(arg) for arg in args], catch_exceptions=False)
+
+
+@pytest.fixture
+def cli_json(cli):
+    """Run `optui COMMAND --format json ARGS`, which must succeed; gives the parsed output."""
+
+    def run(command, *args):
+        result = cli(command, "--format", "json", *args)
+        assert result.exit_code == 0, result.output
+        return json.loads(result.stdout)
+
+    return run
