@@ -1,0 +1,1 @@
+"""Running trials under different settings, judging them, and remembering the results."""

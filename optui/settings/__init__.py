@@ -1,0 +1,1 @@
+"""The catalogue of environment variables, and checking and editing their values."""
