@@ -108,4 +108,5 @@ def _plain(values: Any) -> list[Any]:
     if isinstance(values, pd.Categorical):
         # Converting the categorical itself would convert all its categories, however few rows there are.
         values = values.categories.array.take(values.codes, allow_fill=True)
-    return [None if missing else value for value, missing in zip(values.tolist(), values.isna(), strict=True)]
+    cells = values.to_numpy(dtype=object).tolist()
+    return [None if missing else cell for cell, missing in zip(cells, values.isna(), strict=True)]

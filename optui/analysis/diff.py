@@ -1,0 +1,187 @@
+"""Comparing two task tables, group by group."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from optui.analysis.aggregate import aggregate, group_numbers
+from optui.analysis.explorer import Explorer, in_group
+from optui.analysis.groupings import GROUPINGS, Grouping
+from optui.analysis.pairing import pair_names
+from optui.analysis.query import GroupKey, Query
+from optui.analysis.views import Sheet, View
+from optui.captures.facts import Facts
+from optui.errors import OptuiError
+from optui.readers.tasks import codes_of, distinct, rewrite
+from optui.table import Column, Table
+from optui.text import plural
+
+COLUMNS = (
+    Column("base_total_us", "Base(μs)", "number", 1),
+    Column("total_us", "Total(μs)", "number", 1, essential=True),
+    Column("delta_us", "Change(μs)", "change", 1, essential=True),
+    Column("delta_percent", "Change(%)", "change", 1, essential=True),
+    Column("verdict", "Verdict"),
+    Column("base_count", "Base Count", "number"),
+    Column("count", "Count", "number"),
+    Column("status", "Status"),
+    Column("spread_us", "Spread(μs)", "number", 1),
+)
+_STATISTICS = ("count", "total_us", "avg_us", "median_us", "p99_us", "max_us", "min_us")
+_SMALLEST_CHANGE = 0.01
+
+
+def comparability_notes(base: Facts, new: Facts) -> list[str]:
+    return [
+        f"The captures come from different {what}: {before} (baseline) and {after}. {effect}"
+        for what, before, after, effect in (
+            ("chips", base.chip, new.chip, "The change may be the hardware's."),
+            ("core counts", base.cube_cores, new.cube_cores, "The change may be the hardware's."),
+            ("profiler levels", base.profiler_level, new.profiler_level, "Overhead and detail differ."),
+        )
+        if before and after and before != after
+    ]
+
+
+class Comparison:
+    def __init__(self, base: Explorer, new: Explorer, per_step: bool = False) -> None:
+        self.base, self.new, self.per_step = base, new, per_step
+        self._steps = [self._step_count(side) for side in (base, new)]
+        if per_step and not all(self._steps):
+            side = "new capture" if self._steps[0] else "baseline"
+            raise OptuiError(f"The {side} records no steps, so it cannot be compared per step.")
+        self._sheets: dict[str, Sheet] = {}
+        self._frames: dict[str, list[pd.DataFrame]] = {}
+
+    def view(self, query: Query) -> View:
+        return self.sheet(GROUPINGS[query.grouping]).view(query)
+
+    def sheet(self, grouping: Grouping) -> Sheet:
+        if grouping.key not in self._sheets:
+            self._sheets[grouping.key] = Sheet(self._compare(grouping), "size_us")
+        return self._sheets[grouping.key]
+
+    def names_behind(self, grouping: Grouping, key: GroupKey) -> list[list[str]]:
+        """The task names in a compared row: the baseline's, then the new capture's."""
+        self.sheet(grouping)
+        return [
+            side.tasks.frame["name"]
+            .iloc[in_group(frame, self._rows(side, grouping), key)]
+            .dropna()
+            .unique()
+            .tolist()
+            for side, frame in zip((self.base, self.new), self._frames[grouping.key], strict=True)
+        ]
+
+    def _compare(self, grouping: Grouping) -> Table:
+        sides = (self.base, self.new)
+        rows = [self._rows(side, grouping) for side in sides]
+        frames = [side.tasks.frame.copy(deep=False) for side in sides]
+        notes = self._notes()
+        for field in {"name", "type"}.intersection(grouping.keys):
+            present = [_present(frame[field], own) for frame, own in zip(frames, rows, strict=True)]
+            if common := pair_names(*present):
+                notes.append("Names that differ only in a counter or hash are paired, with # in its place.")
+                for frame in frames:
+                    frame[field] = rewrite(frame[field], lambda name: common.get(name, name))
+        for field in ("core", "input_shapes"):
+            if field in grouping.keys and sum(frame[field].isna().all() for frame in frames) == 1:
+                notes.append(f"Only one capture records {field}, so rows are paired without it.")
+                for frame in frames:
+                    frame[field] = rewrite(frame[field], lambda _: None)
+        self._frames[grouping.key] = frames
+        base, new = (
+            _totals(frame, own, grouping, steps if self.per_step else 1)
+            for frame, own, steps in zip(frames, rows, self._steps, strict=True)
+        )
+        columns = [
+            replace(c, decimals=1) if self.per_step and c.key.endswith("count") else c for c in COLUMNS
+        ]
+        return Table.from_frame(
+            (*grouping.key_columns, *columns), _joined(base, new, grouping), notes
+        ).with_notes()
+
+    def _rows(self, side: Explorer, grouping: Grouping) -> NDArray[np.intp]:
+        rows = side.rows(grouping.communication)
+        return rows[side.tasks.frame["step"].notna().to_numpy()[rows]] if self.per_step else rows
+
+    @staticmethod
+    def _step_count(side: Explorer) -> int:
+        steps = side.tasks.frame["step"]
+        return len(distinct(steps.iloc[np.append(side.rows(False), side.rows(True))]))
+
+    def _notes(self) -> list[str]:
+        notes = [f"Baseline: {note}" for note in self.base.tasks.notes if note not in self.new.tasks.notes]
+        notes += self.new.tasks.notes
+        counts = f"{plural(self._steps[0], 'step')} in the baseline and {self._steps[1]:,} in the new capture"
+        if self.per_step:
+            notes.append(f"Figures are per step: {counts}. Tasks outside any step are left out.")
+        elif all(self._steps) and self._steps[0] != self._steps[1]:
+            notes.append(f"There are {counts}, so totals differ for that alone. Compare per step.")
+        ranks = [len(distinct(side.tasks.frame["rank"])) or 1 for side in (self.base, self.new)]
+        if ranks[0] != ranks[1]:
+            notes.append(
+                f"Totals cover {plural(ranks[0], 'rank')} of the baseline and {ranks[1]} of the new run."
+            )
+        if self.base.tasks.types_derived != self.new.tasks.types_derived:
+            notes.append("One capture's types are derived from names, so some types may not pair.")
+        return notes
+
+
+def _present(column: "pd.Series[str]", rows: NDArray[np.intp]) -> list[str]:
+    codes = pd.unique(codes_of(column)[rows])
+    return column.cat.categories[codes[codes >= 0]].tolist()
+
+
+def _totals(frame: pd.DataFrame, rows: NDArray[np.intp], grouping: Grouping, steps: int) -> pd.DataFrame:
+    groups = aggregate(frame, rows, grouping.keys)
+    groups["spread_us"] = groups["total_us"] * _relative_spread(frame, rows, grouping)
+    for field in ("count", "total_us", "spread_us") if steps != 1 else ():
+        groups[field] = groups[field] / steps
+    return groups.astype(dict.fromkeys(grouping.keys, "str"))
+
+
+def _relative_spread(frame: pd.DataFrame, rows: NDArray[np.intp], grouping: Grouping) -> NDArray[np.float64]:
+    """Each group's standard deviation as a fraction of its mean; missing if no call repeats.
+
+    It is taken among calls of one kernel on one shape, since a mix of shapes is not noise.
+    """
+    groups = group_numbers(frame, rows, grouping.keys)
+    alike = () if grouping.communication else ("name", "input_shapes")
+    kinds = group_numbers(frame, rows, list(dict.fromkeys((*grouping.keys, *alike))))
+    durations = frame["duration_ns"].to_numpy()[rows].astype(float)
+    counts, totals = np.bincount(kinds), np.bincount(kinds, durations)
+    squares = np.bincount(kinds, (durations - (totals / counts)[kinds]) ** 2)
+    group_of_kind = np.empty(len(counts), np.intp)
+    group_of_kind[kinds] = groups
+    spread = np.bincount(group_of_kind, counts * np.sqrt(squares / np.maximum(counts - 1, 1)))
+    repeated = np.bincount(group_of_kind, totals * (counts > 1))
+    return np.asarray(spread / np.where(repeated > 0, repeated, np.nan))
+
+
+def _joined(base: pd.DataFrame, new: pd.DataFrame, grouping: Grouping) -> pd.DataFrame:
+    base = base.rename(columns={field: f"base_{field}" for field in (*_STATISTICS, "spread_us")})
+    both = base.merge(new, how="outer", on=list(grouping.keys))
+    status = np.select([both["base_count"].isna(), both["count"].isna()], ["new", "gone"], "both")
+    for field in ("count", "total_us", "base_count", "base_total_us"):
+        # An operator that did not run took no time: this zero is known, not missing.
+        both[field] = both[field].fillna(0).astype((base if field.startswith("base") else new)[field].dtype)
+    delta = (both["total_us"] - both["base_total_us"]).round(9)
+    spread = np.fmax(both["base_spread_us"], both["spread_us"])
+    same = delta.abs() <= np.fmax(spread, both["base_total_us"] * _SMALLEST_CHANGE)
+    recounted = both["count"] != both["base_count"]
+    verdict = np.select(
+        [same & (status == "both"), np.isnan(spread) & ~recounted, delta < 0, delta > 0],
+        ["same", "unclear", "faster", "slower"],
+        "same",
+    )
+    return both.assign(
+        delta_us=delta,
+        delta_percent=100 * delta / both["base_total_us"].where(both["base_total_us"] > 0),
+        size_us=delta.abs(),
+        spread_us=spread,
+        status=status,
+        verdict=verdict,
+    ).astype(dict.fromkeys((*grouping.keys, "status", "verdict"), "category"))

@@ -1,0 +1,33 @@
+"""What a user asks of a capture: which tasks, grouped, filtered and ordered how."""
+
+from dataclasses import dataclass
+
+from optui.analysis.groupings import DEFAULT_GROUPING
+
+GroupKey = tuple[tuple[str, str | None], ...]
+"""The field values that one group's tasks share."""
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The tasks that count. Shares are shares of these."""
+
+    step: int | None = None
+    device: int | None = None
+    window_ns: tuple[int, int] | None = None
+    """Tasks that start in this span, the end excluded."""
+
+
+@dataclass(frozen=True)
+class Query:
+    grouping: str = DEFAULT_GROUPING
+    filters: tuple[tuple[str, str], ...] = ()
+    """Pairs of field and text."""
+    search: str = ""
+    sort: str | None = None
+    """None is the largest time, or the largest change, first."""
+    reverse: bool = False
+    """Numbers sort largest first and text A to Z, unless reversed."""
+    top: int | None = None
+    within: GroupKey = ()
+    """List only this group's tasks."""

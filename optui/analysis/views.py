@@ -1,0 +1,72 @@
+"""Answering a query: filter, cut to the top, sort. The screen and the commands share this."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from optui.analysis.filters import Filterer
+from optui.analysis.ordering import sorted_rows
+from optui.analysis.query import Query
+from optui.errors import OptuiError
+from optui.table import Column, Table
+
+_ORDERS_KEPT = 4
+
+
+@dataclass(frozen=True)
+class View:
+    table: Table
+    available: int
+    """Rows before any filter."""
+    matching: int
+    """Rows that pass the filters, before the cut to the top."""
+    near: bool
+    """Some text was found nowhere, so near matches stand in."""
+    sort: str
+    descending: bool
+
+
+class Sheet:
+    """A whole result table, with the work that successive queries of it share."""
+
+    def __init__(self, table: Table, size_key: str) -> None:
+        """`size_key` is the field that orders rows by default, and that Top N takes the largest of."""
+        self.table = table
+        self.filterer = Filterer(table)
+        self._size_key = size_key
+        self._orders: dict[tuple[str, bool], NDArray[np.intp]] = {}
+
+    def column(self, key: str) -> Column:
+        for column in self.table.columns:
+            if column.key == key:
+                return column
+        fields = " ".join(column.key for column in self.table.columns)
+        raise OptuiError(f"This table has no field {key!r}. Its fields: {fields}.")
+
+    def view(self, query: Query) -> View:
+        filters = [(self.column(key), text) for key, text in query.filters]
+        passing, near = self.filterer.apply(filters, query.search)
+        sort = query.sort or self._size_key
+        descending = (self.column(sort).numeric if query.sort else True) != query.reverse
+        rows = self._ordered(sort, descending)
+        if passing is not None:
+            rows = rows[passing[rows]]
+        matching = len(rows)
+        if query.top is not None and query.top < matching:
+            largest = self._ordered(self._size_key, True)
+            kept = np.zeros(len(self.table.frame), bool)
+            kept[(largest if passing is None else largest[passing[largest]])[: query.top]] = True
+            rows = rows[kept[rows]]
+        notes = [f"Nothing contains {text!r}, so these are near matches." for text in near]
+        table = self.table.with_rows(rows).with_notes(*notes)
+        return View(table, len(self.table), matching, bool(near), sort, descending)
+
+    def _ordered(self, key: str, descending: bool) -> NDArray[np.intp]:
+        if key == "share":
+            key = self._size_key  # The same order, from whole numbers that sort faster.
+        if (key, descending) not in self._orders:
+            if len(self._orders) >= _ORDERS_KEPT:
+                del self._orders[next(each for each in self._orders if each != (self._size_key, True))]
+            self._orders[key, descending] = sorted_rows(self.table.frame[key], self.table.rows, descending)
+        return self._orders[key, descending]

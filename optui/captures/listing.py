@@ -1,0 +1,40 @@
+"""The table of captures."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from optui.captures.runs import Run
+from optui.captures.vendor import next_command
+from optui.table import Column, Table
+
+COLUMNS = (
+    Column("path", "Path", essential=True),
+    Column("run", "Run", "number"),
+    Column("rank", "Rank", "number"),
+    Column("state", "State", essential=True),
+    Column("source", "Source"),
+    Column("reason", "Why"),
+    Column("next", "Next"),
+)
+
+
+def capture_table(runs: Sequence[Run], relative_to: Path | None = None) -> Table:
+    def shown(path: Path) -> str:
+        inside = relative_to and relative_to in path.parents
+        return str(path.relative_to(relative_to) if relative_to and inside else path)
+
+    records = [
+        {
+            "path": shown(capture.path),
+            "run": run.number,
+            "rank": capture.rank,
+            "state": capture.state.value,
+            "source": capture.source and capture.source.format,
+            "reason": capture.reason or None,
+            "next": next_command(capture),
+            "capture": capture,
+        }
+        for run in runs
+        for capture in run.captures
+    ]
+    return Table.from_records(COLUMNS, records)

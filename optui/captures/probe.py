@@ -1,0 +1,67 @@
+"""File-system reads that remember what they saw, so that an unchanged folder is never inspected twice."""
+
+import os
+import time
+from pathlib import Path
+
+from optui.captures.model import Stamp
+
+# A file system with coarse time stamps can change a file again without changing its time.
+_CLOCK_TICK_S = 2.0
+
+
+def stamp(path: Path | str) -> Stamp | None:
+    try:
+        status = os.stat(path)  # noqa: PTH116 - idle polling is mostly this call, and Path triples its cost
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+class Probe:
+    def __init__(self) -> None:
+        self._seen: dict[str, Stamp | None] = {}
+        self._expires = float("inf")
+
+    def unchanged(self) -> bool:
+        """Whether an inspection would find what this one did."""
+        return time.time() < self._expires and all(stamp(path) == seen for path, seen in self._seen.items())
+
+    def stamp(self, path: Path) -> Stamp | None:
+        if (key := str(path)) not in self._seen:
+            self._seen[key] = stamp(key)
+            self.recent(_CLOCK_TICK_S, path)
+        return self._seen[key]
+
+    def size(self, path: Path) -> int:
+        return found[1] if (found := self.stamp(path)) else 0
+
+    def modified(self, path: Path) -> float:
+        return found[2] / 1e9 if (found := self.stamp(path)) else 0.0
+
+    def recent(self, seconds: float, *paths: Path) -> bool:
+        """Whether any of the paths changed within the last `seconds`."""
+        until = max(map(self.modified, paths), default=0.0) + seconds
+        if recent := time.time() < until:
+            self._expires = min(self._expires, until)
+        return recent
+
+    def listing(self, folder: Path) -> tuple[list[str], list[str]]:
+        """Sorted names of the folder's subfolders and of its other entries; none if it is absent."""
+        self.stamp(folder)
+        folders: list[str] = []
+        files: list[str] = []
+        try:
+            with os.scandir(folder) as entries:
+                for entry in entries:
+                    is_folder = os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()  # noqa: PTH112
+                    (folders if is_folder else files).append(entry.name)
+        except (FileNotFoundError, NotADirectoryError):
+            pass
+        return sorted(folders), sorted(files)
+
+    def forget(self, path: Path) -> None:
+        self._seen.pop(str(path), None)
+
+    def expire(self) -> None:
+        self._expires = 0.0

@@ -1,0 +1,112 @@
+"""Options that say which capture, tasks and rows a command is about."""
+
+from __future__ import annotations
+
+import codecs
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from optui.analysis.groupings import DEFAULT_GROUPING, GROUPINGS
+from optui.analysis.query import Query
+from optui.cli.output import Callback, emit
+
+if TYPE_CHECKING:
+    from optui.analysis.views import View
+
+PATH = click.Path(path_type=Path, readable=False)
+_ROWS_FOR_PEOPLE = 30
+
+
+def _rank(_context: click.Context, _option: click.Parameter, text: str | None) -> int | str | None:
+    if text is None or text == "all":
+        return text
+    if not text.isdecimal():
+        raise click.BadParameter(f"{text!r} is neither a rank's number nor 'all'.")
+    return int(text)
+
+
+def _encoding(_context: click.Context, _option: click.Parameter, name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise click.BadParameter(f"{name!r} is not a text encoding. Try gb18030 or utf-16.") from None
+    return codecs.lookup(name).name.removesuffix("-sig")
+
+
+def _filters(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> Any:
+    for text in texts:
+        if "=" not in text:
+            raise click.BadParameter(f"{text!r} is not FIELD=TEXT, as in type=matmul or 'total_us=>100'.")
+    return tuple(tuple(text.split("=", 1)) for text in texts)
+
+
+def _options(*options: Callable[[Any], Any]) -> Callable[[Callback], Callback]:
+    def add(callback: Callback) -> Callback:
+        for option in reversed(options):
+            callback = option(callback)
+        return callback
+
+    return add
+
+
+encoding_option = click.option(
+    "--encoding", default="utf-8", show_default=True, callback=_encoding, help="Encoding of CSV files."
+)
+capture_options = _options(
+    click.option("--run", help="A number from `optui list`, -2 for the last but one, or part of a path."),
+    click.option("--rank", callback=_rank, metavar="N|all"),
+    click.option("--device", type=click.IntRange(0)),
+    click.option("--step", type=click.IntRange(0)),
+    encoding_option,
+)
+query_options = _options(
+    click.option("--group", type=click.Choice(list(GROUPINGS)), default=DEFAULT_GROUPING, show_default=True),
+    click.option(
+        "--filter",
+        "filters",
+        multiple=True,
+        callback=_filters,
+        metavar="FIELD=TEXT",
+        help="Fuzzy on text; >100, <5 or 10..20 on numbers. Repeatable.",
+    ),
+    click.option("--search", default="", metavar="TEXT", help="Fuzzy search of every text column."),
+    click.option("--sort", metavar="FIELD", help="Numbers largest first, text A to Z."),
+    click.option("--reverse", is_flag=True, help="Reverse the order."),
+    click.option("--top", type=click.IntRange(1), help="Keep the N largest rows that pass the filters."),
+)
+
+
+def query_from(options: dict[str, Any]) -> Query:
+    return Query(*(options[name] for name in ("group", "filters", "search", "sort", "reverse", "top")))
+
+
+def emit_view(view: View, query: Query, output_format: str, *notes: str) -> None:
+    """People get the first screenful unless they ask for more; programs get every row."""
+    from dataclasses import replace
+
+    table = replace(view.table, notes=notes).with_notes(*view.table.notes)
+    if output_format == "table" and query.top is None and len(table) > _ROWS_FOR_PEOPLE:
+        shown = f"Showing {_ROWS_FOR_PEOPLE} of {len(table):,} rows; --top or another --format gives more."
+        table = table.with_rows(table.rows[:_ROWS_FOR_PEOPLE]).with_notes(shown)
+    elif not len(table):
+        table = table.with_notes("No row matches." if view.available else "There are no tasks of this kind.")
+    emit(table, output_format)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[float], None]]:
+    """On a terminal, a bar on standard error that leaves no trace."""
+    if not sys.stderr.isatty():
+        yield lambda fraction: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("Reading", total=1)
+        yield lambda fraction: bar.update(task, completed=fraction)

@@ -1,0 +1,25 @@
+"""`optui list`."""
+
+from pathlib import Path
+
+import click
+
+from optui.cli.choosing import PATH, encoding_option
+from optui.cli.output import emit, format_option
+
+
+@click.command("list")
+@click.argument("path", type=PATH)
+@encoding_option
+@format_option
+def command(path: Path, encoding: str, output_format: str) -> None:
+    """List the captures under PATH, with their state and the command that moves each on."""
+    from optui.captures.discovery import discover
+    from optui.captures.listing import capture_table
+    from optui.captures.runs import group_runs
+    from optui.errors import OptuiError
+
+    if not path.exists():
+        raise OptuiError(f"{path} does not exist.")
+    table = capture_table(group_runs(discover(path, encoding)))
+    emit(table if len(table) else table.with_notes(f"No capture under {path}."), output_format)

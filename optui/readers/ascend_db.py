@@ -1,0 +1,186 @@
+"""Reading Ascend's SQLite exports. Tables and columns are probed, since versions differ and say little."""
+
+import sqlite3
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from optui.errors import OptuiError
+from optui.readers.database import columns, connect
+from optui.readers.steps import step_at
+from optui.readers.tasks import (
+    EXTRA,
+    MISSING_TEXT,
+    PMU,
+    TEXT_FIELDS,
+    Request,
+    Tasks,
+    concatenate,
+    task_frame,
+    text_column,
+)
+from optui.text import plural
+
+_COMPUTE_TEXT = {
+    "name": "name",
+    "type": "opType",
+    "core": "taskType",
+    "input_shapes": "inputShapes",
+    "input_dtypes": "inputDataTypes",
+    "input_formats": "inputFormats",
+    "output_shapes": "outputShapes",
+    "output_dtypes": "outputDataTypes",
+    "output_formats": "outputFormats",
+    EXTRA + "OP State": "opState",
+    EXTRA + "HF32 Eligible": "hf32Eligible",
+    EXTRA + "Attributes": "attrInfo",
+}
+_COLLECTIVE_TEXT = {
+    "name": "opName",
+    "type": "opType",
+    EXTRA + "Group": "groupName",
+    EXTRA + "Algorithm": "algType",
+}
+_TASK_NUMBERS = {"Task ID": "taskId", "Stream ID": "streamId", "Model ID": "modelId"}
+_COUNTER_NAMES = {"aic_total_time": "aicore_time", "aiv_total_time": "aiv_time", "total_time": "aicore_time"}
+_BATCH_ROWS = 50_000
+
+
+def read_database(path: Path, request: Request) -> Tasks:
+    with connect(path) as db:
+        if not columns(db, "STRING_IDS"):
+            raise OptuiError(f"{path.name} has no STRING_IDS table, which a finished Ascend export has.")
+        reader = _Reader(db, request)
+        frames = [frame for frame in (reader.computing(), reader.collectives()) if frame is not None]
+        if not frames:
+            raise OptuiError(f"{path.name} holds no device tasks. Profile with the NPU activity on.")
+        frame = concatenate(frames)
+        if steps := reader.steps():
+            launched = reader.launch_times(frame["connection"]).fillna(frame["start_ns"])
+            frame["step"] = step_at(launched.to_numpy(np.int64), steps)
+    frame = frame.drop(columns="connection").sort_values("start_ns", kind="stable", ignore_index=True)
+    notes = [f"{path.name}: skipped {plural(reader.untimed, 'task')} with no valid start or end."]
+    return Tasks(frame, notes if reader.untimed else [])
+
+
+def add_wait_times(frame: pd.DataFrame) -> None:
+    """The database stores none, so follow the CSV: the gap after the device's previous row, floored at 0."""
+    previous_end = (frame["start_ns"] + frame["duration_ns"]).groupby(frame["device"], dropna=False).shift()
+    frame["wait_ns"] = (frame["start_ns"] - previous_end).clip(lower=0).fillna(0)
+
+
+class _Reader:
+    def __init__(self, db: sqlite3.Connection, request: Request) -> None:
+        self._db = db
+        self._request = request
+        self._strings = dict(db.execute("SELECT id, CAST(value AS TEXT) FROM STRING_IDS"))
+        self._done = 0.0
+        self.untimed = 0
+
+    def computing(self) -> pd.DataFrame | None:
+        info, task = columns(self._db, "COMPUTE_TASK_INFO"), columns(self._db, "TASK")
+        if not info or not task:
+            return None
+        select = {field: f"i.{column}" for field, column in _COMPUTE_TEXT.items() if column in info}
+        # Beside blockNum, blockDim is something else: the string id of a SIMT thread shape.
+        for field, names in (
+            ("block_dim", ("blockNum", "blockDim", "block_dim")),
+            (EXTRA + "Mix Block Num", ("mixBlockNum", "mixBlockDim")),
+        ):
+            select |= {field: f"i.{name}" for name in reversed(names) if name in info}
+        select |= {EXTRA + title: f"t.{column}" for title, column in _TASK_NUMBERS.items() if column in task}
+        select = {field: column for field, column in select.items() if self._request.wants(field)}
+        select |= {"device": "t.deviceId", "connection": "t.connectionId", "id": "t.globalTaskId"}
+        source = "TASK t JOIN COMPUTE_TASK_INFO i ON i.globalTaskId = t.globalTaskId"
+        fields = self._tasks(select, source, set(_COMPUTE_TEXT))
+        ids = fields.pop("id")
+        return task_frame(fields | (self._counters(ids) if self._request.fields is None else {}))
+
+    def collectives(self) -> pd.DataFrame | None:
+        present = columns(self._db, "COMMUNICATION_OP")
+        if not present:
+            return None
+        select = {field: f"t.{column}" for field, column in _COLLECTIVE_TEXT.items() if column in present}
+        select |= {EXTRA + "Elements": "t.count"} if "count" in present else {}
+        select = {field: column for field, column in select.items() if self._request.wants(field)}
+        select["connection"] = "t.connectionId"
+        source = "COMMUNICATION_OP t"
+        if "deviceId" in present:
+            select["device"] = "t.deviceId"
+        elif columns(self._db, "TASK"):
+            # One row per connection, or the join would repeat a collective for each of its sub-tasks.
+            select["device"] = "d.deviceId"
+            source += (
+                " LEFT JOIN (SELECT connectionId, MIN(deviceId) AS deviceId FROM TASK GROUP BY connectionId) d"
+                " ON d.connectionId = t.connectionId"
+            )
+        fields = self._tasks(select, source, set(_COLLECTIVE_TEXT))
+        size = len(fields["duration_ns"])
+        core = text_column(np.zeros(size, np.int8), ["COMMUNICATION"])
+        return task_frame(fields | {"core": core, "communication": np.ones(size, bool)})
+
+    def steps(self) -> list[tuple[int, int, int]]:
+        if not columns(self._db, "STEP_TIME"):
+            return []
+        query = "SELECT CAST(id AS INTEGER), startNs, endNs FROM STEP_TIME WHERE endNs >= startNs AND id >= 0"
+        return self._db.execute(query).fetchall()
+
+    def launch_times(self, connections: "pd.Series[Any]") -> "pd.Series[Any]":
+        """When the host launched each task. The device lags, so its own start may be in the next step."""
+        if "connectionId" not in columns(self._db, "CANN_API"):
+            return pd.Series(pd.NA, connections.index, "Int64")
+        launches = self._integers({"id": "connectionId", "at": "MIN(startNs)"}, "CANN_API GROUP BY 1")
+        times = launches.dropna().set_index("id")["at"]
+        return times.reindex(pd.Index(connections)).set_axis(connections.index)
+
+    def _tasks(self, select: dict[str, str], source: str, text: set[str]) -> dict[str, Any]:
+        rows = self._integers(
+            select | {"start_ns": "t.startNs", "duration_ns": "t.endNs - t.startNs"}, source
+        )
+        timed = (rows["duration_ns"] >= 0).fillna(False)
+        self.untimed += int((~timed).sum())
+        rows = rows[timed].reset_index(drop=True)
+        fields: dict[str, Any] = {field: rows[field].array for field in rows.columns}
+        for field in text & fields.keys():
+            codes, ids = pd.factorize(rows[field])
+            fields[field] = text_column(codes, [self._text(field, each) for each in ids.tolist()])
+        return fields | {"duration_ns": rows["duration_ns"].to_numpy(np.int64)}
+
+    def _text(self, field: str, string_id: int) -> str | None:
+        value = self._strings.get(string_id)
+        if value is None or value in MISSING_TEXT:
+            return None
+        return str(value.strip('"') if field in TEXT_FIELDS and field.endswith("_shapes") else value)
+
+    def _integers(self, select: dict[str, str], source: str) -> pd.DataFrame:
+        casts = ", ".join(f"CAST({column} AS INTEGER)" for column in select.values())
+        return self._fetch(f"SELECT {casts} FROM {source}", dict.fromkeys(select, "Int64"))
+
+    def _fetch(self, query: str, types: dict[str, str]) -> pd.DataFrame:
+        cursor = self._db.execute(query)
+        batches = [pd.DataFrame({name: pd.array([], dtype) for name, dtype in types.items()})]
+        while rows := cursor.fetchmany(_BATCH_ROWS):
+            cells = zip(types.items(), zip(*rows, strict=True), strict=True)
+            batches.append(pd.DataFrame({name: pd.array(values, dtype) for (name, dtype), values in cells}))
+            # Counting rows first would cost a second pass, so progress only approaches the end.
+            self._done += (1 - self._done) * 0.03
+            self._request.progress(self._done)
+        return pd.concat(batches, ignore_index=True)
+
+    def _counters(self, ids: Any) -> dict[str, Any]:
+        if not columns(self._db, "TASK_PMU_INFO"):
+            return {}
+        query = "SELECT globalTaskId, name, CAST(value AS REAL) FROM TASK_PMU_INFO"
+        rows = self._fetch(query, {"id": "Int64", "name": "Int64", "value": "float64"})
+        counters = {}
+        for name_id, values in rows.groupby("name", sort=False):
+            name = str(self._strings.get(name_id, name_id))
+            name = _COUNTER_NAMES.get(name, name)
+            # A replayed task repeats its id, and nothing says which replay a differing value is from.
+            by_task = values.drop_duplicates(["id", "value"]).drop_duplicates("id", keep=False)
+            found = by_task.set_index("id")["value"].reindex(ids).to_numpy()
+            is_time = name.endswith("_time")
+            counters[PMU + name + ("(us)" if is_time else "")] = found / 1000 if is_time else found
+        return counters

@@ -1,0 +1,135 @@
+"""Finding a task table's header, separator and columns, however the file was saved."""
+
+import codecs
+import csv
+import re
+import unicodedata
+from dataclasses import dataclass
+from pathlib import Path
+
+from optui.errors import OptuiError
+
+# Headers without case, punctuation or unit: torch_npu's, msprof's, then MindStudio Insight's own.
+_HEADERS = {
+    "name": "name opname 名称",
+    "type": "type optype 类型",
+    "core": "acceleratorcore tasktype acccore core 加速器核",
+    "start_ns": "starttime taskstarttime start 开始时间",
+    "duration_ns": "duration taskduration 时长",
+    "wait_ns": "waittime taskwaittime wait 等待时间",
+    "block_dim": "blockdim blocknum block数量",
+    "input_shapes": "inputshapes inputshape 输入shapes",
+    "input_dtypes": "inputdatatypes inputtype inputdtypes 输入数据类型",
+    "input_formats": "inputformats inputformat 输入格式",
+    "output_shapes": "outputshapes outputshape 输出shapes",
+    "output_dtypes": "outputdatatypes outputtype outputdtypes 输出数据类型",
+    "output_formats": "outputformats outputformat 输出格式",
+    "step": "stepid step",
+    "device": "deviceid device",
+}
+_FIELD_OF = {header: field for field, headers in _HEADERS.items() for header in headers.split()}
+_NS_PER_UNIT = {"ns": 1, "us": 1000, "μs": 1000, "ms": 10**6, "s": 10**9}
+_HEAD_CHARACTERS = 1 << 18
+_LONGEST_PREAMBLE = 50
+
+
+@dataclass(frozen=True)
+class Layout:
+    header: list[str]
+    header_line: int
+    """From 1."""
+    delimiter: str
+    positions: dict[str, int]
+    """The column of each field of the task table that the file has."""
+    ns_per_unit: dict[str, int]
+    decimal_comma: bool
+    has_rows: bool
+
+
+def read_layout(path: Path, encoding: str) -> Layout:
+    try:
+        with path.open(encoding=_skipping_bom(encoding)) as file:
+            lines = file.read(_HEAD_CHARACTERS).split("\n")
+    except UnicodeError:
+        raise not_encoded(path, encoding) from None
+    closest: dict[str, int] = {}
+    for number, line in enumerate(lines[:_LONGEST_PREAMBLE], 1):
+        for delimiter in ",;\t|":
+            header = [cell.strip() for cell in _split([line], delimiter)[0]]
+            positions, units = _recognise(header)
+            if {"name", "duration_ns"} <= positions.keys():
+                rows = [row for row in _split(lines[number : number + 200], delimiter) if any(row)]
+                times = [positions[field] for field in units]
+                cells = [row[at].strip() for row in rows if len(row) == len(header) for at in times]
+                comma = _uses_decimal_comma(path, cells)
+                return Layout(header, number, delimiter, positions, units, comma, bool(rows))
+            closest = max(closest, positions, key=len)
+    if "\0" in lines[0]:
+        raise not_encoded(path, encoding)
+    absent = " or ".join(title for key, title in _REQUIRED.items() if key not in closest)
+    raise OptuiError(
+        f"{path.name} has no {absent} column, so it is not a table of tasks. "
+        "Open kernel_details.csv or op_summary_*.csv."
+    )
+
+
+_REQUIRED = {"name": "Name", "duration_ns": "Duration(us)"}
+
+
+def not_encoded(path: Path, encoding: str) -> OptuiError:
+    return OptuiError(
+        f"{path.name} is not {encoding.upper()} text. Name its encoding, "
+        "such as --encoding gb18030 or --encoding utf-16, or save it as UTF-8."
+    )
+
+
+def unterminated_line(path: Path, encoding: str) -> str:
+    """The file's last line if it has no line end, else nothing."""
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - (1 << 16)) & ~3)  # Stay on a character of UTF-16 or UTF-32.
+        return re.split("[\r\n]", file.read().decode(encoding, errors="replace"))[-1].strip()
+
+
+def _skipping_bom(encoding: str) -> str:
+    return "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+
+
+def _split(lines: list[str], delimiter: str) -> list[list[str]]:
+    try:
+        return list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True)) or [[]]
+    except csv.Error:
+        return [[]]
+
+
+def _recognise(header: list[str]) -> tuple[dict[str, int], dict[str, int]]:
+    positions: dict[str, int] = {}
+    units: dict[str, int] = {}
+    for position, title in enumerate(header):
+        plain = re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", title).casefold())
+        for unit in ("", *_NS_PER_UNIT):
+            field = _FIELD_OF.get(plain.removesuffix(unit))
+            if field and field not in positions and (not unit or field.endswith("_ns")):
+                positions[field] = position
+                if field.endswith("_ns"):
+                    # Only Insight's exports name no unit.
+                    units[field] = _NS_PER_UNIT[unit or ("ms" if field == "start_ns" else "us")]
+                break
+    return positions, units
+
+
+def _uses_decimal_comma(path: Path, cells: list[str]) -> bool:
+    def is_decimal_mark(mark: str, other: str) -> bool:
+        never_grouping = rf"(\d{{4}}|^0|[{other}]\d{{3}})[{mark}]\d|[{mark}](\d{{1,2}}|\d{{4,}})($|[eE])"
+        return any(re.search(never_grouping, cell) for cell in cells)
+
+    if is_decimal_mark(".", ","):
+        return False
+    if is_decimal_mark(",", "."):
+        return True
+    doubtful = next((cell for cell in cells if re.fullmatch(r"\d{1,3},\d{3}", cell)), None)
+    if doubtful and not any("." in cell for cell in cells):
+        raise OptuiError(
+            f"In {path.name}, the comma in {doubtful} could mark decimals or thousands. "
+            "Save the file with a decimal point and no thousands separator."
+        )
+    return False

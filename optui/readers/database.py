@@ -1,0 +1,48 @@
+"""Opening a profiler's SQLite file without locking it or writing beside it."""
+
+import shutil
+import sqlite3
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+from optui.errors import OptuiError
+
+
+def is_database(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(16) == b"SQLite format 3\0"
+
+
+def journals(path: Path) -> list[Path]:
+    return [path.with_name(path.name + suffix) for suffix in ("-wal", "-journal")]
+
+
+@contextmanager
+def connect(path: Path) -> Iterator[sqlite3.Connection]:
+    """Even a read-only connection creates -shm and -wal files, so the file is opened as immutable.
+
+    That ignores a journal, so a database that has one is read from a private copy.
+    """
+    pending = [journal for journal in journals(path) if journal.is_file() and journal.stat().st_size]
+    with ExitStack() as stack:
+        address = f"{path.absolute().as_uri()}?immutable=1"
+        if pending:
+            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="optui-")))
+            for file in (path, *pending):
+                shutil.copyfile(file, scratch / file.name)
+            address = (scratch / path.name).as_uri()
+        try:
+            db = stack.enter_context(closing(sqlite3.connect(address, uri=True)))
+            db.text_factory = lambda data: data.decode(errors="backslashreplace")
+            yield db
+        except sqlite3.Error as error:
+            raise OptuiError(f"{path.name} cannot be read as a database: {error}.") from None
+
+
+def columns(db: sqlite3.Connection, table: str) -> set[str]:
+    """Empty for an absent table, which is how the profiler stores one with no data."""
+    return {name for (name,) in db.execute("SELECT name FROM pragma_table_info(?)", (table,))}

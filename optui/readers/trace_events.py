@@ -1,0 +1,132 @@
+"""Streaming a PyTorch trace's events in blocks, keeping what is whole in a damaged one."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import msgspec
+
+from optui.errors import OptuiError
+from optui.readers.trace_ends import END_BYTES, open_trace, read_block, top_level_value
+
+_BLOCK_BYTES = 1 << 19
+LARGEST_EVENT = 32 << 20
+LARGEST_EXPANSION = 200
+"""Real traces unpack to 10 to 40 times their size."""
+_EVENTS_START = re.compile(rb'"traceEvents"\s*:\s*\[')
+_EVENT_START = rb'\{\s*"(?:ph|name|cat|args|ts|dur|pid|tid|id)"'
+_BETWEEN_EVENTS = re.compile(rb"(?<=\})\s*,\s*(?=" + _EVENT_START + rb")")
+_MOST_FRAGMENTS = 8
+_ABSENT = msgspec.Raw(b"")
+
+
+class Event(msgspec.Struct, gc=False):
+    """Most events are of no interest, so their name and arguments stay undecoded."""
+
+    cat: str = ""
+    name: msgspec.Raw = _ABSENT
+    ts: float = 0.0
+    dur: float = -1.0
+    pid: int | str | None = None
+    tid: int | str | None = None
+    args: msgspec.Raw = _ABSENT
+
+
+class EventStream:
+    def __init__(self, path: Path, progress: Callable[[float], None]) -> None:
+        self._path = path
+        self._progress = progress
+        self._decode = msgspec.json.Decoder(list[Event], strict=False).decode
+        self.malformed = 0
+        self.closed = False
+        """Whether the list of events was seen to end."""
+        self.base_ns = 0
+
+    def __iter__(self) -> Iterator[list[Event]]:
+        size = self._path.stat().st_size
+        with open_trace(self._path) as (stream, file):
+            head = read_block(stream, END_BYTES)
+            while not (start := _EVENTS_START.search(head)):
+                block = read_block(stream, len(head))
+                if not block or len(head) > LARGEST_EVENT:
+                    raise OptuiError(f'{self._path.name} has no "traceEvents" list in its first 32 MiB.')
+                head += block
+            pending, unpacked = head[start.end() :], len(head)
+            while not self.closed and (block := read_block(stream, max(_BLOCK_BYTES, len(pending)))):
+                unpacked += len(block)
+                self._check_limits(len(pending), unpacked, file.tell())
+                if cut := _last_boundary(block):
+                    yield self._events(b"".join((b"[", pending, memoryview(block)[: cut.start()], b"]")))
+                    pending = block[cut.end() :]
+                else:
+                    pending += block
+                self._progress(file.tell() / size)
+            if not self.closed:
+                yield self._salvage(pending, is_last=True)
+            tail = pending + read_block(stream, END_BYTES)
+            base = top_level_value("baseTimeNanoseconds", head[: start.start()], tail)
+            self.base_ns = base if isinstance(base, int) and 0 < base < 2**62 else 0
+
+    def _check_limits(self, pending: int, unpacked: int, packed: int) -> None:
+        if pending > LARGEST_EVENT:
+            raise OptuiError(f"{self._path.name} has an event of over 32 MiB, so it is no profiler trace.")
+        if unpacked > max(LARGEST_EVENT, LARGEST_EXPANSION * packed):
+            raise OptuiError(
+                f"{self._path.name} unpacks to over {LARGEST_EXPANSION} times its size, which no real "
+                "trace does. To read it anyway, unpack it with gunzip."
+            )
+
+    def _events(self, array: bytes) -> list[Event]:
+        try:
+            return self._decode(array)
+        except (ValueError, RecursionError):
+            return self._salvage(array[1:-1], is_last=False)
+
+    def _salvage(self, text: bytes, is_last: bool) -> list[Event]:
+        """Decode event by event. This also finds the end of the list, so every trace ends here."""
+        if text.lstrip().startswith(b"]"):
+            self.closed = True
+            return []
+        fragments = _BETWEEN_EVENTS.split(text)
+        events: list[Event] = []
+        at = 0
+        while at < len(fragments) and not self.closed:
+            # A list of objects inside an event looks like a boundary, so try longer joins too.
+            for end in range(at + 1, min(at + _MOST_FRAGMENTS, len(fragments)) + 1):
+                if (found := self._one_event(b",".join(fragments[at:end]))) is not None:
+                    events += found
+                    at = end
+                    break
+            else:
+                at += 1
+                ends_list = bool(re.search(rb"\}\s*\]\s*(,\s*\"|\}\s*$)", fragments[at - 1]))
+                self.closed = is_last and at == len(fragments) and ends_list
+                self.malformed += self.closed or not (is_last and at == len(fragments))
+        return events
+
+    def _one_event(self, text: bytes) -> list[Event] | None:
+        try:
+            return self._decode(b"[" + text + b"]")
+        except (ValueError, RecursionError):
+            pass
+        try:
+            # Unlike msgspec, this takes raw control characters, and text after the event.
+            decoded = text.decode(errors="replace").lstrip()
+            event, end = json.JSONDecoder(strict=False).raw_decode(decoded)
+            events = self._decode(msgspec.json.encode([event]))
+        except (ValueError, RecursionError):
+            return None
+        rest = decoded[end:].lstrip(", \t\r\n")
+        self.closed = rest.startswith("]")
+        self.malformed += not self.closed and '"ph"' in rest and "}" in rest
+        return events
+
+
+def _last_boundary(block: bytes) -> re.Match[bytes] | None:
+    for window in (4096, len(block)):
+        if found := list(_BETWEEN_EVENTS.finditer(block, max(0, len(block) - window))):
+            # An object nested in an event may begin with "name", but not with "ph".
+            certain = [each for each in found if b'"ph"' in block[each.end() : each.end() + 32]]
+            return (certain or found)[-1]
+    return None
