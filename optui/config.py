@@ -3,7 +3,7 @@
 import os
 import tomllib
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 import msgspec
 import platformdirs
@@ -11,6 +11,7 @@ import platformdirs
 from optui.errors import OptuiError
 
 Schema = TypeVar("Schema")
+Positive = Annotated[float, msgspec.Meta(gt=0, lt=1e12)]
 
 
 class Workload(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -19,9 +20,11 @@ class Workload(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     command: str | list[str]
     cwd: str | None = None
     metric: str | None = None
+    device_time: bool = False
     higher_is_better: bool = False
-    repeat: int | None = None
-    timeout: float | None = None
+    repeat: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    warmup: Annotated[int, msgspec.Meta(ge=0)] | None = None
+    timeout: Positive | None = None
 
 
 class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -30,6 +33,8 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     ascii: bool = False
     keys: dict[str, str] = {}
     workloads: dict[str, Workload] = {}
+    memory_gbps: dict[str, Positive] = {}
+    """Peak memory bandwidth by chip name, in place of the nominal figure."""
 
 
 def config_folder() -> Path:
@@ -51,7 +56,12 @@ def load_config() -> Config:
 
 def read_toml(path: Path, schema: type[Schema]) -> Schema:
     try:
-        return msgspec.convert(tomllib.loads(path.read_text(encoding="utf-8-sig")), schema)
+        if path.exists() and not path.is_file():
+            raise OptuiError(f"{path} is not a file.")
+        fields = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        if isinstance(version := fields.get("version"), int) and version > 1:
+            raise OptuiError(f"{path} is of version {version}, for a newer optui. This one reads version 1.")
+        return msgspec.convert(fields, schema)
     except UnicodeDecodeError:
         raise OptuiError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except OSError as error:

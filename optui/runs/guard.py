@@ -65,6 +65,8 @@ def _supervise(request: dict[str, Any]) -> dict[str, Any]:
         signal.signal(number, lambda *_: threading.Thread(target=wake.set).start())
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+    witness = Witness(request["names"])
+    witness.look()  # The first look is the slowest, and must not be the one at a short workload.
     started = time.perf_counter()
     try:
         workload = subprocess.Popen(
@@ -78,7 +80,7 @@ def _supervise(request: dict[str, Any]) -> dict[str, Any]:
         )
     except OSError as error:
         return {"error": f"{error.filename or request['command'][0]}: {error.strerror}"}
-    tree, witness = _Tree(workload.pid, started, wake), Witness(request["names"])
+    tree = _Tree(workload.pid, started, wake)
     threading.Thread(target=_await_end_of_input, args=(wake,), daemon=True).start()
     timeout, timed_out = request["timeout"] or float("inf"), False
     try:

@@ -52,7 +52,7 @@ class History:
     def unfinished_sweeps(self) -> list[Experiment]:
         """Sweeps that can be resumed, newest first."""
         found = self._select("WHERE state != ? ORDER BY id DESC", "done")
-        return [experiment for experiment in found if experiment.plan.space and experiment.resumable]
+        return [each for each in found if each.plan.space and each.blocks and each.resumable]
 
     def create(self, subject: Subject, plan: Plan) -> Experiment:
         """Store a new experiment, claimed by this process until `release`."""

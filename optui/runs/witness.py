@@ -12,6 +12,7 @@ from optui.settings.process import starting_environment
 _SHELLS = frozenset({"sh", "bash", "dash", "zsh", "ksh", "ash", "busybox", "env"})
 _MOST_PROCESSES = 500
 _MAIN_SHARE = 0.25
+_MAIN_SECONDS = 2.0
 
 
 class Sighting(TypedDict):
@@ -55,7 +56,7 @@ def main_processes(sightings: Sequence[Sighting]) -> list[Sighting]:
     """Those that did the work: not the shells around them, nor the short commands of a set-up script."""
     programs = [item for item in sightings if item["name"] not in _SHELLS] or list(sightings)
     longest = max(map(_life, programs), default=0)
-    return [item for item in programs if _life(item) >= longest * _MAIN_SHARE]
+    return [item for item in programs if _life(item) >= min(longest * _MAIN_SHARE, _MAIN_SECONDS)]
 
 
 def contradictions(sightings: Sequence[Sighting], settings: Mapping[str, str | None]) -> dict[str, Sighting]:
@@ -65,8 +66,10 @@ def contradictions(sightings: Sequence[Sighting], settings: Mapping[str, str | N
     last = [item for item in sightings if item["name"] not in _SHELLS][-1:]
     found = {}
     for name, wanted in settings.items():
+        # What ended before a main process started with the right value was set-up, and has been put right.
+        restored = max((item["first"] for item in main if item["environment"].get(name) == wanted), default=0)
         for item in [*main, *(item for item in last if name in item["environment"])]:
-            if item["environment"].get(name) != wanted:
+            if item["environment"].get(name) != wanted and item["last"] >= restored:
                 found[name] = item
     return found
 

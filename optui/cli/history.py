@@ -1,0 +1,26 @@
+"""`optui history`."""
+
+import click
+
+from optui.cli.output import emit, format_option
+from optui.errors import OptuiError
+
+
+@click.command("history")
+@click.argument("number", metavar="[ID]", type=int, required=False)
+@click.option("--trials", is_flag=True, help="List ID's trials, with their folders and captures.")
+@click.option("--top", type=click.IntRange(1, 2**31), help="Only the newest N experiments.")
+@format_option
+def command(number: int | None, trials: bool, top: int | None, output_format: str) -> None:
+    """List the stored experiments, newest first, or show the result of one."""
+    from optui.runs.history import History
+    from optui.runs.tables import history_table, results_table, trials_table
+
+    if number is not None:
+        experiment = History().get(number)
+        emit(trials_table(experiment) if trials else results_table(experiment), output_format)
+    elif trials:
+        raise OptuiError("--trials needs the ID of an experiment.")
+    else:
+        table = history_table(History().experiments(top))
+        emit(table if len(table) else table.with_notes("No experiment is stored yet."), output_format)

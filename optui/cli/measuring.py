@@ -1,0 +1,142 @@
+"""What `run` and `tune` share: their options, and carrying an experiment out in a terminal."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from optui.cli.output import Callback, emit, format_option
+from optui.cli.setting_options import setting_options
+from optui.errors import OptuiError
+
+if TYPE_CHECKING:
+    from optui.runs.experiment import Plan
+    from optui.runs.runner import Runner
+    from optui.runs.workload import WorkloadExecutor
+
+# Everything from the command's first word on belongs to the command, with or without `--`.
+COMMAND_LAST = {"allow_interspersed_args": False}
+_COMMAND_LINE = click.core.ParameterSource.COMMANDLINE
+_USABLE_WITH_RESUME = ("resume", "show_log", "output_format")
+
+
+@dataclass(frozen=True)
+class Measuring:
+    """The values of `measuring_options`."""
+
+    words: tuple[str, ...]
+    workload: str | None
+    repeat: int | None
+    warmup: int | None
+    metric: str | None
+    device_time: bool
+    higher_is_better: bool
+    timeout: float | None
+    out: Path | None
+    resume: int | None
+    show_log: bool
+    force: bool
+    output_format: str
+
+
+def measuring_options(callback: Callback) -> Callback:
+    options = (
+        setting_options,
+        click.option("--repeat", type=click.IntRange(min=1), help="Measured runs of each arm.  [default: 5]"),
+        click.option(
+            "--warmup", type=click.IntRange(min=0), help="Runs of each arm before those.  [default: 1]"
+        ),
+        click.option("--metric", metavar="REGEX", help="Measure a number in the output, not wall time."),
+        click.option("--device-time", is_flag=True, help="Measure the device time of the trial's capture."),
+        click.option("--higher-is-better", is_flag=True, help="For a rate such as tokens/s."),
+        click.option("--timeout", type=float, metavar="S", help="Fail a trial after this many seconds."),
+        click.option("--workload", metavar="NAME", help="Run this workload of optui.toml."),
+        click.option(
+            "--out", type=click.Path(path_type=Path), help="Keep the trials' folders under this one."
+        ),
+        click.option("--resume", type=int, metavar="ID", help="Go on with an experiment of `optui history`."),
+        click.option("--show-log", is_flag=True, help="Pass the workload's output on to standard error."),
+        format_option,
+        click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="-- COMMAND..."),
+    )
+    for option in reversed(options):
+        callback = option(callback)
+    return callback
+
+
+def measure(options: Measuring, cautions: Sequence[str], *, fresh: bool = False, **plan_fields: Any) -> None:
+    from optui.runs.runner import Runner
+
+    executor, plan = _prepare(options, plan_fields)
+    # Value by value, so that a large space costs no more than its lists.
+    probes = list(plan.arms)
+    probes += [{name: value} for name, values in plan.space.items() for value in values]
+    warnings = [text for settings in probes for text in executor.cautions({**plan.baseline, **settings})]
+    _carry_out(Runner.start(executor, plan, fresh=fresh), options, [*cautions, *warnings])
+
+
+def resume(options: Measuring, number: int) -> None:
+    from optui.runs.history import History
+    from optui.runs.runner import Runner
+    from optui.runs.workload import WorkloadExecutor
+
+    context = click.get_current_context()
+    given = [name for name in context.params if context.get_parameter_source(name) is _COMMAND_LINE]
+    if set(given) - set(_USABLE_WITH_RESUME):
+        raise OptuiError("--resume takes the command and its settings from the history. Leave them out.")
+    _carry_out(Runner.resume(WorkloadExecutor.of(History().get(number)), number), options, [])
+
+
+def _prepare(options: Measuring, plan_fields: dict[str, Any]) -> tuple[WorkloadExecutor, Plan]:
+    from msgspec.structs import replace
+
+    from optui.config import load_config
+    from optui.runs.experiment import Plan
+    from optui.runs.workload import Job, WorkloadExecutor, named_job
+
+    job, counts = Job(options.words), [("repeat", options.repeat), ("warmup", options.warmup)]
+    if options.workload:
+        if options.words:
+            raise OptuiError("Give a command or --workload, not both.")
+        config = load_config()
+        job, entry = named_job(config, options.workload), config.workloads[options.workload]
+        counts = [("repeat", entry.repeat), ("warmup", entry.warmup), *counts]
+    if options.metric or options.device_time:
+        job = replace(job, metric=options.metric, device_time=options.device_time, higher_is_better=False)
+    job = replace(
+        job,
+        higher_is_better=job.higher_is_better or options.higher_is_better,
+        timeout=job.timeout if options.timeout is None else options.timeout,
+        watched=str(options.out) if options.out else None,
+        force=options.force,
+    )
+    plan_fields |= {name: count for name, count in counts if count is not None}
+    return WorkloadExecutor(job), Plan(**plan_fields)
+
+
+def _carry_out(runner: Runner, options: Measuring, notes: list[str]) -> None:
+    from optui.cli.trial_printer import TrialPrinter
+    from optui.runs.signals import cancel_on_signals
+    from optui.runs.tables import results_table
+    from optui.text import plural
+
+    printer = TrialPrinter(options.show_log)
+    if runner.resumed_trials:
+        kept = plural(runner.resumed_trials, "finished trial")
+        hint = "" if options.resume else " --fresh starts over."
+        notes = [f"Resumed experiment {runner.experiment.id} with {kept}.{hint}", *notes]
+    for note in dict.fromkeys(notes):
+        printer.say(note)
+    with cancel_on_signals(runner) as received:
+        experiment = runner.run(printer)
+    if experiment.trials or not experiment.error:
+        emit(results_table(experiment).with_notes(*notes), options.output_format)
+    if experiment.error:
+        raise OptuiError(experiment.error)
+    if received and experiment.state != "done":
+        sys.exit(128 + received[0])

@@ -1,0 +1,50 @@
+"""The options that change variables, shared by `env`, `run` and `tune`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import click
+
+from optui.cli.output import Callback
+from optui.errors import OptuiError
+
+
+def setting_options(callback: Callback) -> Callback:
+    """Add `--set`, `--unset`, `--preset` and `--force`, passed as `assignments`, `removals` and so on."""
+    for option in (
+        click.option("--force", is_flag=True, help="Accept values that optui's catalogue calls invalid."),
+        click.option("--preset", "presets", multiple=True, metavar="NAME", help="See `optui env --presets`."),
+        click.option("--unset", "removals", multiple=True, metavar="K", help="Remove a variable."),
+        click.option(
+            "--set", "assignments", multiple=True, metavar="K=V", help="Set a variable; repeatable."
+        ),
+    ):
+        callback = option(callback)
+    return callback
+
+
+def split_assignment(text: str, option: str) -> tuple[str, str]:
+    from optui.settings.shell import check_assignment
+
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise OptuiError(f"{option} takes NAME=VALUE, not {text!r}.")
+    check_assignment(name, value)
+    return name, value
+
+
+def chosen_settings(
+    assignments: Sequence[str], removals: Sequence[str], presets: Sequence[str]
+) -> tuple[dict[str, str | None], list[str]]:
+    """The settings, where `--set` and `--unset` win over presets, and the presets' cautions."""
+    from optui.settings.edits import find_preset
+
+    recipes = [find_preset(name) for name in presets]
+    pairs = [*(split_assignment(text, "--set") for text in assignments), *((name, None) for name in removals)]
+    own = dict(pairs)
+    for name, value in pairs:
+        if own[name] != value:
+            raise OptuiError(f"{name} is given two values. `optui tune --vary {name}=a,b` compares several.")
+    settings = {name: value for recipe in recipes for name, value in recipe.settings.items()}
+    return {**settings, **own}, [recipe.caution for recipe in recipes if recipe.caution]

@@ -1,0 +1,42 @@
+"""`optui soc`."""
+
+from pathlib import Path
+
+import click
+
+from optui.cli.output import emit, format_option
+
+
+@click.command("soc")
+@click.argument("name", required=False)
+@click.option("--soc", "option_name", metavar="NAME", help="The same as NAME.")
+@click.option("--capture", type=click.Path(path_type=Path), help="Describe the chip of this capture.")
+@click.option("--list", "list_all", is_flag=True, help="List the chips that optui knows.")
+@format_option
+def command(
+    name: str | None, option_name: str | None, capture: Path | None, list_all: bool, output_format: str
+) -> None:
+    """Show a chip's specification: NAME's, a capture's or this host's."""
+    from optui.hardware.host import detect_host
+    from optui.hardware.resolve import resolve_chip
+    from optui.hardware.tables import chips_table, spec_table
+
+    if list_all:
+        emit(chips_table(), output_format)
+        return
+    facts = None
+    if capture:
+        from optui.captures.facts import read_facts
+        from optui.captures.selection import choose_run, find_runs
+
+        # A capture that is not parsed yet already names its chip.
+        run = choose_run(find_runs(capture), None)
+        facts = read_facts((run.readable or run.captures)[0])
+    name = name or option_name
+    chip = resolve_chip(facts, name, None if name else detect_host())
+    if chip.kind == "none" and output_format == "table":
+        from optui.text import visible
+
+        click.echo("\n".join(map(visible, chip.notes)))
+    else:
+        emit(spec_table(chip, for_people=output_format in ("table", "md")), output_format)

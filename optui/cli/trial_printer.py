@@ -1,0 +1,39 @@
+"""An experiment's progress on standard error."""
+
+import sys
+from contextlib import suppress
+
+import click
+
+from optui.runs.executor import describe
+from optui.runs.experiment import Experiment, Trial
+from optui.runs.runner import Listener
+from optui.runs.search import progress
+from optui.text import visible
+
+
+class TrialPrinter(Listener):
+    """Speaks only to a terminal, or where the log was asked for."""
+
+    def __init__(self, show_log: bool) -> None:
+        self._show_log = show_log
+        self._speaks = show_log or sys.stderr.isatty()
+
+    def say(self, text: str) -> None:
+        if self._speaks:
+            with suppress(OSError):  # The terminal may be gone, and the trials are still worth finishing.
+                click.echo(visible(text), err=True)
+
+    def line_logged(self, line: str) -> None:
+        if self._show_log:
+            self.say(f"  {line.expandtabs()}")
+
+    def trial_finished(self, experiment: Experiment, trial: Trial) -> None:
+        done, total = progress(experiment)
+        outcome = trial.outcome
+        result = f"failed. {outcome.error}" if outcome.value is None else f"{outcome.value:.6g}"
+        lost = f" ({', '.join(item.name for item in outcome.overwritten)} overwritten)" * bool(
+            outcome.overwritten
+        )
+        phase = " (warm-up)" if trial.round < 0 else ""
+        self.say(f"[{done}/{total}] {describe(experiment.settings_of(trial))}{phase}: {result}{lost}")

@@ -1,0 +1,48 @@
+"""`optui tune`."""
+
+import re
+from typing import Any
+
+import click
+
+from optui.cli.measuring import COMMAND_LAST, Measuring, measure, measuring_options, resume
+from optui.cli.setting_options import chosen_settings, split_assignment
+from optui.errors import OptuiError
+
+
+@click.command("tune", context_settings=COMMAND_LAST)
+@click.option("--vary", multiple=True, metavar="K=a,b,c", help=r"Values to try; \, is a comma within one.")
+@click.option(
+    "--budget", type=click.IntRange(min=1), help="Measure this many combinations, chosen by Optuna."
+)
+@click.option("--seed", type=click.IntRange(min=0), default=0, help="Seed of that choice.")
+@click.option("--fresh", is_flag=True, help="Start over, even if the same sweep was interrupted.")
+@measuring_options
+def command(
+    vary: tuple[str, ...],
+    budget: int | None,
+    seed: int,
+    fresh: bool,
+    assignments: tuple[str, ...],
+    removals: tuple[str, ...],
+    presets: tuple[str, ...],
+    **values: Any,
+) -> None:
+    """Find the best combination of settings for a command.
+
+    --set, --unset and --preset apply to every arm, the baseline too. The same command line goes on with
+    an interrupted sweep.
+    """
+    options = Measuring(**values)
+    if options.resume is not None:
+        resume(options, options.resume)
+        return
+    if not vary:
+        raise OptuiError("Give the values to try, as in --vary TASK_QUEUE_ENABLE=1,2.")
+    space: dict[str, tuple[str, ...]] = {}
+    for text in vary:
+        name, listed = split_assignment(text, "--vary")
+        choices = [choice.replace("\\,", ",") for choice in re.split(r"(?<!\\),", listed)]
+        space[name] = tuple(dict.fromkeys([*space.get(name, ()), *choices]))
+    baseline, cautions = chosen_settings(assignments, removals, presets)
+    measure(options, cautions, fresh=fresh, space=space, baseline=baseline, budget=budget, seed=seed)

@@ -1,0 +1,64 @@
+"""Peak compute and bandwidth of Ascend chips. Where no source gives a figure, there is none."""
+
+import math
+
+from optui.hardware.spec import UNKNOWN, Spec, Value, number
+
+_ROOFLINE = "nominal, from msopprof's roofline"
+_A2_AND_A3 = ("Ascend910B", "Ascend910_93")
+# Memory and L2, in GB/s. Memory of type CJ differs; a user can give the figure in optui.toml.
+_BANDWIDTH = {
+    "Ascend910B1": (1800.0, 8000.0),
+    "Ascend910B2": (1750.0, 7780.0),
+    "Ascend910B3": (1750.0, 7780.0),
+    "Ascend910B4": (800.0, 4000.0),
+}
+_DISPUTED = Value(None, "sources disagree (800 to 1,800 GB/s); set memory_gbps in optui.toml")
+_ATLAS_350 = Value(round(1.4 * 2**40 / 1e9, 1), "nominal, from msmodeling")
+_OTHER_MEMORY = {
+    "Ascend910B4-1": _DISPUTED,
+    "Ascend910_9362": _DISPUTED,
+    "Ascend310P3": Value(204.0, "nominal, from press reports; unverified"),
+    "Ascend950PR_957b": _ATLAS_350,
+    "Ascend950PR_957c": _ATLAS_350,
+}
+# A2 and A3 do FP32 at about a quarter of FP16, by no published formula; these are product ratings.
+_FP32_RATING = {
+    **dict.fromkeys(("Ascend910B2", "Ascend910_9381", "Ascend910_9382"), 99.5),
+    "Ascend910B3": 83.0,
+    **dict.fromkeys(("Ascend910B4", "Ascend910B4-1", "Ascend910_9362"), 75.0),
+}
+
+
+def peaks(name: str, spec: Spec) -> Spec:
+    return _compute(name, spec) | _bandwidth(name, spec)
+
+
+def _compute(name: str, spec: Spec) -> Spec:
+    cores, mhz, tile = number(spec, "CORE_NUM"), number(spec, "CLOCK_MHZ"), spec["CUBE_SIZE"].value
+
+    def rate(factor: float) -> Value:
+        if not (cores and mhz and isinstance(tile, list)):
+            return UNKNOWN
+        operations = 2 * math.prod(tile) * factor
+        return Value(cores * operations * mhz / 1e6, f"derived: cores × {operations:g} per cycle × clock")
+
+    rates = {
+        "PEAK_FP16_TFLOPS": rate(1),
+        "PEAK_BF16_TFLOPS": rate(1) if spec["SUPPORTS_BF16"].value else UNKNOWN,
+        "PEAK_FP32_TFLOPS": UNKNOWN,
+        "PEAK_INT8_TOPS": rate(2),
+    }
+    if spec["FAMILY"].value == "Ascend950":
+        rates |= {"PEAK_FP32_TFLOPS": rate(0.5), "PEAK_FP8_TFLOPS": rate(2), "PEAK_FP4_TFLOPS": rate(4)}
+    elif name in _FP32_RATING:
+        rates["PEAK_FP32_TFLOPS"] = Value(_FP32_RATING[name], "nominal, msmodeling's product rating")
+    return rates
+
+
+def _bandwidth(name: str, spec: Spec) -> Spec:
+    if name in _OTHER_MEMORY or spec["FAMILY"].value not in _A2_AND_A3:
+        return {"MEMORY_GBPS": _OTHER_MEMORY.get(name, UNKNOWN), "L2_GBPS": UNKNOWN}
+    source = _ROOFLINE if name in _BANDWIDTH else f"{_ROOFLINE}, which takes the 910B1's figure"
+    memory, l2 = _BANDWIDTH.get(name, _BANDWIDTH["Ascend910B1"])
+    return {"MEMORY_GBPS": Value(memory, source), "L2_GBPS": Value(l2, source)}

@@ -1,0 +1,184 @@
+"""Deciding which chip to describe: the one named, else the capture's, else the host's."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from optui.config import load_config
+from optui.errors import OptuiError
+from optui.hardware.ascend import chip_spec, chips, chips_named, unknown_chip
+from optui.hardware.cann import platform_files
+from optui.hardware.chip import Chip
+from optui.hardware.host import Host
+from optui.hardware.nvidia import traced_gpu
+from optui.hardware.peaks import peaks
+from optui.hardware.spec import UNKNOWN, Spec, Value
+
+if TYPE_CHECKING:
+    from optui.captures.facts import Facts
+
+# Captures call A2 and A3 `Ascend910B`, which as a chip's name is a first-generation 910.
+_PLATFORMS = {
+    "Ascend310": 0,
+    "Ascend910A": 1,
+    "Ascend310P": 4,
+    "Ascend910B": 5,
+    "Ascend310B": 7,
+    "Ascend950": 15,
+}
+_SECOND_CLOCK = {"Ascend910B4": 1650, "Ascend910B4-1": 1650}
+"""msopprof's clock, where it differs from CANN's."""
+_AMBIGUOUS_NAMES = {
+    "Ascend910B": "Ascend910B is a first-generation chip. Atlas A2 is Ascend910B1 to Ascend910B4.",
+    "Ascend910A": "Plain Ascend910 means Ascend910A. Atlas A3, which npu-smi also calls so, is Ascend910_93.",
+}
+
+
+def resolve_chip(facts: Facts | None = None, name: str | None = None, host: Host | None = None) -> Chip:
+    """Pass `detect_host()` as `host` to let this machine count. Only an unknown `name` raises OptuiError."""
+    if name:
+        chip = _named(name, facts, host)
+    elif facts and facts.gpus:
+        chip = _gpus([traced_gpu(gpu) for gpu in facts.gpus], "the capture")
+    elif facts and (fitting := fitting_chips(facts)):
+        chip = _captured(fitting, facts, host)
+    else:
+        chip = _hosted(host) if host else Chip("none")
+        if facts:
+            shown = "; this is the host's" if chip.kind != "none" else ""
+            chip = _noted(chip, f"The capture names no chip that optui knows{shown}. --soc names one.")
+    return _with_own_bandwidth(chip)
+
+
+def fitting_chips(facts: Facts) -> list[str]:
+    """The family's chips, narrowed by core count and then by clock wherever that leaves any."""
+    platform = _PLATFORMS.get(facts.npu_family or "", facts.platform_version)
+    family = [
+        name for name, chip in chips().items() if platform is not None and chip.get("platform") == platform
+    ]
+    by_cores = [name for name in family if chips()[name]["cores"] == facts.cube_cores]
+    return [name for name in by_cores if _runs_at(name, facts)] or by_cores or family
+
+
+def _runs_at(name: str, facts: Facts) -> bool:
+    clocks = (chips().get(name, {}).get("mhz"), _SECOND_CLOCK.get(name))
+    return facts.clock_mhz is not None and facts.clock_mhz in clocks
+
+
+def _named(text: str, facts: Facts | None, host: Host | None) -> Chip:
+    names = chips_named(text, platform_files())
+    if not names:
+        raise unknown_chip(text)
+    fitting = fitting_chips(facts) if facts else []
+    agreed = [name for name in names if name in fitting]
+    chip = _npus(agreed or names, "--soc", facts if agreed else None, host)
+    if names[0] in _AMBIGUOUS_NAMES and not text.strip().upper().endswith("A"):
+        chip = _noted(chip, _AMBIGUOUS_NAMES[names[0]])
+    if facts and not agreed and (fitting or facts.gpus):
+        chip = _noted(
+            chip, f"The capture does not look like {text}: it fits {', '.join(fitting) or 'a GPU'}."
+        )
+    return chip
+
+
+def _captured(fitting: list[str], facts: Facts, host: Host | None) -> Chip:
+    here = [name for name in _host_names(host) if name in fitting]
+    if len(fitting) > 1 and len(here) == 1:
+        chip = replace(_npus(here, "npu-smi", facts, host), candidates=tuple(fitting))
+        return _noted(
+            chip,
+            f"The capture fits {', '.join(fitting)}. This host has {here[0]}; "
+            "if the capture is from another, choose with --soc.",
+        )
+    return _npus(fitting, "the capture", facts, None)
+
+
+def _host_names(host: Host | None) -> list[str]:
+    return chips_named(host.npus[0].name, platform_files()) if host and host.npus else []
+
+
+def _hosted(host: Host) -> Chip:
+    if host.npus:
+        census = _census([npu.name for npu in host.npus], "npu-smi")
+        if names := _host_names(host):
+            return _noted(_npus(names, "npu-smi", None, host), census)
+        name = host.npus[0].name
+        note = f"Neither optui nor the installed CANN knows {name}."
+        return Chip("npu", name, "npu-smi", (), {"SOC_VERSION": Value(name, "npu-smi")}, (census, note))
+    if host.gpus:
+        return _noted(_gpus(host.gpus, "NVML"), *host.failures)
+    note = "No accelerator was found on this machine. `optui soc NAME` shows any Ascend chip."
+    return Chip("none", notes=(*host.failures, note))
+
+
+def _gpus(specs: Sequence[Spec], origin: str) -> Chip:
+    names = [str(spec["NAME"].value) for spec in specs]
+    return Chip("gpu", names[0], origin, (), specs[0], (_census(names, origin),))
+
+
+def _census(names: list[str], origin: str) -> str:
+    kinds = Counter(names)
+    listed = ", ".join(f"{number} × {name}" for name, number in kinds.items())
+    return f"Devices, from {origin}: {listed}." + (" The first is shown." if len(kinds) > 1 else "")
+
+
+def _npus(names: list[str], origin: str, facts: Facts | None, host: Host | None) -> Chip:
+    files, specs, notes = platform_files(), [], []
+    for name in names:
+        spec, problems = chip_spec(name, files)
+        notes += problems
+        if facts:
+            spec |= _recorded(name, facts)
+            if facts.clock_mhz and not _runs_at(name, facts):
+                notes.append(
+                    f"The capture's {facts.clock_mhz} MHz may be an idle or default clock; it is not used."
+                )
+        if host and name in _host_names(host) and (megabytes := host.npus[0].memory_mb):
+            spec["MEMORY_SIZE"] = Value(megabytes * 2**20, "npu-smi")
+        specs.append(spec | peaks(name, spec))
+    if len(names) == 1:
+        spec = specs[0] if origin == "--soc" else specs[0] | {"SOC_VERSION": Value(names[0], origin)}
+        return Chip("npu", names[0], origin, (), spec, tuple(dict.fromkeys(notes)))
+    notes.append(f"The chip is one of {', '.join(names)}. Name it to see the values in which they differ.")
+    return Chip("npu", None, origin, tuple(names), _in_common(specs), tuple(dict.fromkeys(notes)))
+
+
+def _recorded(name: str, facts: Facts) -> Spec:
+    """A process can be limited to fewer cores than the chip has, so the capture's own figures win."""
+    found = {
+        "CORE_NUM": facts.cube_cores,
+        "VECTOR_CORE_NUM": facts.vector_cores,
+        "CLOCK_MHZ": facts.clock_mhz if _runs_at(name, facts) else None,
+    }
+    return {key: Value(value, "the capture") for key, value in found.items() if value}
+
+
+def _in_common(specs: list[Spec]) -> Spec:
+    common = {}
+    for key, first in specs[0].items():
+        values = [spec.get(key, UNKNOWN) for spec in specs]
+        if any(item.value != first.value for item in values):
+            common[key] = Value(None, "differs between the candidates")
+        else:
+            common[key] = (
+                first if all(item == first for item in values) else Value(first.value, "all candidates")
+            )
+    return common
+
+
+def _with_own_bandwidth(chip: Chip) -> Chip:
+    if chip.name is None:
+        return chip
+    try:
+        figures = {name.lower(): rate for name, rate in load_config().memory_gbps.items()}
+    except OptuiError as error:
+        return _noted(chip, f"optui.toml was not used. {error}")
+    rate = figures.get(chip.name.lower())
+    return replace(chip, spec=chip.spec | {"MEMORY_GBPS": Value(rate, "optui.toml")}) if rate else chip
+
+
+def _noted(chip: Chip, *notes: str) -> Chip:
+    return replace(chip, notes=(*chip.notes, *notes))

@@ -1,0 +1,73 @@
+"""A trial's output folder, and the captures that belong to it."""
+
+from __future__ import annotations
+
+import itertools
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from optui.config import data_folder
+from optui.errors import OptuiError
+
+if TYPE_CHECKING:
+    from optui.captures.model import Capture
+
+TRIALS_FOLDER = "optui-trials"
+
+
+class TrialOutput:
+    """Made just before the trial, so that it can tell what the trial added to the watched folder."""
+
+    def __init__(self, watched: Path | None, experiment: int, label: str) -> None:
+        self._watched = watched
+        self.folder = _new_folder((watched or data_folder()) / TRIALS_FOLDER / str(experiment), label)
+        self._before = {capture.path: capture for capture in self._elsewhere()}
+
+    def captures(self) -> list[Capture]:
+        """Those in the trial's folder or, if there are none, those written into the watched one meanwhile."""
+        own = _discover(self.folder) if self.folder.is_dir() and any(self.folder.iterdir()) else []
+        return own or [capture for capture in self._elsewhere() if self._is_new(capture)]
+
+    def _is_new(self, capture: Capture) -> bool:
+        earlier = self._before.get(capture.path)
+        # One that had no results before is an earlier job's, which something has parsed in the meantime.
+        return earlier is None or (bool(earlier.signature) and earlier.signature != capture.signature)
+
+    def _elsewhere(self) -> list[Capture]:
+        if self._watched is None:
+            return []
+        trials = self._watched / TRIALS_FOLDER
+        return [capture for capture in _discover(self._watched) if not capture.path.is_relative_to(trials)]
+
+
+def device_time(captures: list[Capture]) -> float:
+    """Over every rank and every profiling window of a trial. Part of them would be a wrong figure."""
+    from optui.analysis.device_time import device_time_us
+    from optui.captures.model import State
+
+    if not captures:
+        raise OptuiError("It left no capture to take device time from. Write one into $OPTUI_PROF_DIR.")
+    for capture in captures:
+        if capture.state is not State.READY:
+            raise OptuiError(f"Its capture {capture.path} is {capture.state}, not ready. {capture.reason}")
+    return device_time_us(captures)
+
+
+def _discover(path: Path) -> list[Capture]:
+    from optui.captures.discovery import discover
+
+    return discover(path)
+
+
+def _new_folder(parent: Path, label: str) -> Path:
+    """Never one that exists: an interrupted trial may have left half a capture under the same label."""
+    parent.mkdir(parents=True, exist_ok=True)
+    attempts = itertools.count(2)
+    folder = parent / label
+    while True:
+        try:
+            folder.mkdir()
+        except FileExistsError:
+            folder = parent / f"{label}.{next(attempts)}"
+        else:
+            return folder
