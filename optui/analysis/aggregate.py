@@ -41,7 +41,7 @@ def aggregate(frame: pd.DataFrame, rows: NDArray[np.intp], keys: Sequence[str]) 
         return np.asarray((below + (above - below) * (position % 1)) / 1000)
 
     return pd.DataFrame(
-        {key: frame[key].array.take(example).remove_unused_categories() for key in keys}  # type: ignore[attr-defined]
+        {key: frame[key].array.take(example).remove_unused_categories() for key in keys}
         | {
             "count": counts,
             "total_us": totals / 1000,

@@ -117,7 +117,9 @@ class Explorer:
         return Table.from_frame(grouping.columns, groups, self.tasks.notes)
 
     def _singly(self, grouping: Grouping, rows: NDArray[np.intp]) -> Table:
-        counters = [] if grouping.communication else [key for key in self._displayed if key.startswith(PMU)]
+        counters = (
+            [] if grouping.communication else [key for key in self._displayed.columns if key.startswith(PMU)]
+        )
         columns = [Column(key, key.removeprefix(PMU), "number", _decimals(key)) for key in counters]
         return Table((*grouping.columns, *columns), self._displayed, rows, tuple(self.tasks.notes))
 

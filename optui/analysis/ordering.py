@@ -38,7 +38,7 @@ def _sort_keys(values: "pd.Series[Any]", rows: NDArray[np.intp]) -> NDArray[np.f
         text = values.astype("category")
         places = np.full(len(text.cat.categories) + 1, np.nan)
         places[text.cat.categories.astype("str").str.lower().argsort()] = np.arange(len(places) - 1)
-        return places[codes_of(text)[rows]]  # type: ignore[no-any-return]
+        return places[codes_of(text)[rows]]
     keys = values.to_numpy(np.float64, na_value=np.nan)[rows]
     if scale := _EXACT_SCALE.get(str(values.name)):
         keys *= scale

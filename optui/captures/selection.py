@@ -60,7 +60,7 @@ def run_notes(runs: Sequence[Run], chosen: Run, asked: str | None) -> list[str]:
 
 def newest_readable(runs: Sequence[Run]) -> Run | None:
     whole = [run for run in runs if any(capture.state is State.READY for capture in run.captures)]
-    return (whole or [run for run in runs if run.readable] or [None])[-1]
+    return next(reversed(whole or [run for run in runs if run.readable]), None)
 
 
 def choose_run(runs: Sequence[Run], asked: str | None) -> Run:

@@ -1,7 +1,9 @@
 """Reading kernel_details.csv and op_summary*.csv."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -31,6 +33,7 @@ from optui.text import clip, plural
 
 _BLOCK_BYTES = 1 << 20
 _COUNTER = re.compile(r"_time\(us\)|_ratio|cycles|_rate|_bw|_fops|utilization|memory_bound|^ai[cv]_")
+_ROUNDED = re.compile(r"\d[.,]?\d{0,13}[eE]")
 _COARSE_NS = 10_000
 _TITLES = {"type": "Type", "core": "Accelerator Core"}
 
@@ -124,8 +127,8 @@ class _FileReader:
                     strings_can_be_null=True,
                 ),
             )
-            with blocks:
-                for number, block in enumerate(blocks, 1):
+            with blocks, closing(_read_ahead(iter(blocks))) as parsed:
+                for number, block in enumerate(parsed, 1):
                     for field, position in self._wanted.items():
                         chunks[field].append(self._convert(field, block[names[position]]))
                     self._request.progress(min(number * _BLOCK_BYTES, file.size()))
@@ -145,9 +148,8 @@ class _FileReader:
         if field.startswith(PMU):
             return csv_numbers.floats(cells, comma)
         if field == "start_ns":
-            if not self._rounded_start and len(sample := cells.slice(0, 64).drop_null()):
-                rounded = (cell for cell in sample.to_pylist() if re.search(r"^\d[.,]?\d{0,13}[eE]", cell))
-                self._rounded_start = next(rounded, None)
+            rounded = filter(_ROUNDED.match, cells.slice(0, 8).drop_null().to_pylist())
+            self._rounded_start = self._rounded_start or next(rounded, None)
             values = csv_numbers.timestamps(cells, comma, self._layout.ns_per_unit[field])
         elif field.endswith("_ns"):
             values = csv_numbers.integers(cells, comma, self._layout.ns_per_unit[field])
@@ -221,6 +223,15 @@ class _FileReader:
 
     def _note(self, text: str) -> None:
         self._tasks.notes.append(f"{self._path.name}: {text}")
+
+
+def _read_ahead(blocks: Iterator[pa.RecordBatch]) -> Generator[pa.RecordBatch]:
+    """Parse the next block while the caller converts this one."""
+    with ThreadPoolExecutor(1) as pool:
+        upcoming = pool.submit(next, blocks, None)
+        while (block := upcoming.result()) is not None:
+            upcoming = pool.submit(next, blocks, None)
+            yield block
 
 
 def _wanted_columns(layout: Layout, request: Request) -> dict[str, int]:

@@ -89,7 +89,8 @@ class _Reader:
             ("block_dim", ("blockNum", "blockDim", "block_dim")),
             (EXTRA + "Mix Block Num", ("mixBlockNum", "mixBlockDim")),
         ):
-            select |= {field: f"i.{name}" for name in reversed(names) if name in info}
+            if found := [name for name in names if name in info]:
+                select[field] = f"i.{found[0]}"
         select |= {EXTRA + title: f"t.{column}" for title, column in _TASK_NUMBERS.items() if column in task}
         select = {field: column for field, column in select.items() if self._request.wants(field)}
         select |= {"device": "t.deviceId", "connection": "t.connectionId", "id": "t.globalTaskId"}
@@ -113,7 +114,7 @@ class _Reader:
             # One row per connection, or the join would repeat a collective for each of its sub-tasks.
             select["device"] = "d.deviceId"
             source += (
-                " LEFT JOIN (SELECT connectionId, MIN(deviceId) AS deviceId FROM TASK GROUP BY connectionId) d"
+                " LEFT JOIN (SELECT connectionId, MIN(deviceId) AS deviceId FROM TASK GROUP BY 1) d"
                 " ON d.connectionId = t.connectionId"
             )
         fields = self._tasks(select, source, set(_COLLECTIVE_TEXT))
@@ -158,7 +159,7 @@ class _Reader:
         casts = ", ".join(f"CAST({column} AS INTEGER)" for column in select.values())
         return self._fetch(f"SELECT {casts} FROM {source}", dict.fromkeys(select, "Int64"))
 
-    def _fetch(self, query: str, types: dict[str, str]) -> pd.DataFrame:
+    def _fetch(self, query: str, types: dict[str, Any]) -> pd.DataFrame:
         cursor = self._db.execute(query)
         batches = [pd.DataFrame({name: pd.array([], dtype) for name, dtype in types.items()})]
         while rows := cursor.fetchmany(_BATCH_ROWS):

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 from optui.errors import OptuiError
 
@@ -46,3 +47,12 @@ def connect(path: Path) -> Iterator[sqlite3.Connection]:
 def columns(db: sqlite3.Connection, table: str) -> set[str]:
     """Empty for an absent table, which is how the profiler stores one with no data."""
     return {name for (name,) in db.execute("SELECT name FROM pragma_table_info(?)", (table,))}
+
+
+def records(db: sqlite3.Connection, table: str) -> list[dict[str, Any]]:
+    """Every row of a small table; none if it is absent."""
+    if not columns(db, table):
+        return []
+    cursor = db.execute(f"SELECT * FROM {table}")
+    names = [description[0] for description in cursor.description]
+    return [dict(zip(names, row, strict=True)) for row in cursor]

@@ -1,6 +1,6 @@
 """Reading captures of any format into one task table."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -61,7 +61,9 @@ def _read_source(capture: Capture, request: Request) -> Tasks:
     return tasks
 
 
-def read_captures(captures: Sequence[Capture], request: Request) -> Tasks:
+def read_captures(
+    captures: Sequence[Capture], request: Request, read: Callable[[Capture, Request], Tasks] = read_capture
+) -> Tasks:
     """Several ranks as one table. One that cannot be read becomes a note, unless all fail."""
     parts: list[tuple[Capture, Tasks]] = []
     failures: list[tuple[Capture, Exception]] = []
@@ -71,7 +73,7 @@ def read_captures(captures: Sequence[Capture], request: Request) -> Tasks:
             request.progress((done + fraction) / len(captures))
 
         try:
-            parts.append((capture, read_capture(capture, replace(request, progress=progress))))
+            parts.append((capture, read(capture, replace(request, progress=progress))))
         except (OptuiError, OSError) as error:
             failures.append((capture, error))
     if not parts:

@@ -77,16 +77,16 @@ def missing_text(size: int) -> "pd.Categorical[str]":
     return text_column(np.full(size, -1, np.int8), [])
 
 
-def text_column(codes: NDArray[Any], values: Sequence[str | None]) -> "pd.Categorical[str]":
+def text_column(codes: NDArray[Any], values: Sequence[Any]) -> "pd.Categorical[str]":
     """`values[code]` for each code. Values may repeat; None, and the code -1, are missing."""
-    merged, distinct = pd.factorize(pd.array(values, dtype="str"))
+    merged, distinct = pd.factorize(pd.Index(values, dtype="str"))
     lookup = np.append(merged, -1).astype(np.int32)
-    return pd.Categorical.from_codes(lookup[codes], pd.Index(distinct), validate=False)
+    return pd.Categorical.from_codes(lookup[codes], distinct, validate=False)
 
 
 def codes_of(column: "pd.Series[Any]") -> NDArray[Any]:
     """A text column's category numbers, -1 where missing, without a copy."""
-    return column.array.codes  # type: ignore[attr-defined,no-any-return]
+    return column.array.codes
 
 
 def rewrite(column: "pd.Series[Any]", change: Callable[[str], str | None]) -> "pd.Categorical[str]":
@@ -97,7 +97,7 @@ def rewrite(column: "pd.Series[Any]", change: Callable[[str], str | None]) -> "p
 def where(column: "pd.Series[Any]", pattern: str) -> NDArray[np.bool_]:
     """Rows whose text matches the regular expression anywhere."""
     hits = np.asarray(column.cat.categories.str.contains(pattern), bool)
-    return np.append(hits, False)[codes_of(column)]  # type: ignore[no-any-return]
+    return np.append(hits, False)[codes_of(column)]
 
 
 def concatenate(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:

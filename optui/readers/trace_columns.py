@@ -144,7 +144,7 @@ class TraceColumns:
 
     def _kernels(self, events: list[Event]) -> Columns:
         args = _arguments(events, _KernelArgs)
-        columns = self._spans(events) | {
+        columns: Columns = self._spans(events) | {
             "core": np.array([_CORE_OF[event.cat] for event in events], np.int8),
             "external": _ids([each.external or each.external_2021 for each in args]),
             "correlation": _ids([each.correlation for each in args]),

@@ -1,0 +1,178 @@
+"""Rules about single kernels: their limiting pipe, their rate, and the cores they use."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from optui.advice.model import Case, Finding, tasks_like, total_us
+from optui.analysis.counters import PIPES, are_possible, pipe_of
+from optui.analysis.work import MATMUL_TYPES, bytes_moved, matmul_flops
+from optui.readers.tasks import where
+from optui.text import duration, plural
+
+_TOP_OPERATORS = 5
+_TOP_SHARE = 0.05
+_SATURATED = 0.8
+_SHORT_NS = 20_000
+"""Launch cost dominates a shorter task, so its rate says nothing about its kernel."""
+_SLOW_MATMUL, _SLOW_VECTOR = 0.6, 0.4
+_SURELY_COMPUTE_BOUND = 500
+"""FLOP per byte above which no Ascend chip's memory is the limit."""
+_SHAPE_FIELDS = ["name", "type", "core", "input_shapes", "input_dtypes", "input_formats"]
+_SHAPE_FIELDS += ["output_shapes", "output_dtypes", "output_formats"]
+_PIPE_ACTIONS = {
+    "mte2": "Move fewer bytes: fuse it with its neighbours, use a narrower type, or batch more per call.",
+    "mte3": "Write less: fuse it with the operator that reads its output.",
+    "mte1": "Try inner dimensions that are multiples of 256, which tile better.",
+    "fixpipe": "Keep the output in a 16-bit type, with a last dimension that is a multiple of 256.",
+    "scalar": "Its tiles are too small or irregular. Use larger, aligned, contiguous inputs.",
+    None: "Its pipes wait on each other. Try aligned, contiguous shapes (multiples of 128 or 256).",
+}
+
+
+def limiting_pipe(case: Case) -> Iterator[Finding]:
+    ratios = {column: found for column in case.computing.columns if (found := pipe_of(column))}
+    if not ratios:
+        return
+    groups = case.computing[["type", "core", "duration_ns"]].groupby(["type", "core"], observed=True)
+    largest = groups["duration_ns"].sum().nlargest(_TOP_OPERATORS).reset_index()
+    for kind, core, nanoseconds in largest.itertuples(index=False):
+        if nanoseconds / 1000 < _TOP_SHARE * case.computing_us:
+            return
+        tasks = case.computing.iloc[groups.indices[kind, core]]
+        counted = (tasks[list(ratios)].fillna(0) > 0).any(axis=1).to_numpy()
+        sound = tasks[counted & are_possible(tasks)]
+        if not counted.any():
+            continue
+        if total_us(sound) < 0.8 * total_us(tasks):
+            case.notes.append(
+                f"No pipe verdict on {kind}: too many of its counters are impossible or absent."
+            )
+            continue
+        busy = {
+            column: float(np.average(sound[column].fillna(0), weights=sound["duration_ns"]))
+            for column in ratios
+        }
+        arithmetic = max((busy[c] for c, (_, pipe) in ratios.items() if pipe in ("mac", "vec")), default=0)
+        if arithmetic >= _SATURATED:
+            case.notes.append(f"{kind} is bound by arithmetic, which is busy {arithmetic:.0%} of its time.")
+            continue
+        busiest = max(busy, key=busy.__getitem__)
+        pipe = ratios[busiest][1]
+        limited = busy[busiest] >= _SATURATED
+        verdict = (
+            f"is limited by {PIPES[pipe]}" if limited else f"saturates no pipe; the busiest is {PIPES[pipe]}"
+        )
+        yield Finding(
+            "limiting-pipe",
+            f"{kind} {verdict} ({pipe} {busy[busiest]:.0%}).",
+            total_us(sound) * (1 - (arithmetic if limited else busy[busiest])),
+            _PIPE_ACTIONS[pipe if limited else None],
+            (
+                f"{plural(len(tasks), 'task')} on {core} take {duration(total_us(tasks))}, "
+                f"{case.share(total_us(tasks))}.",
+                "Pipe ratios, weighted by duration: "
+                + ", ".join(f"{c[4:].removesuffix('_ratio')} {busy[c]:.2f}" for c in busy if busy[c]),
+            ),
+            tasks_like(type=kind, core=core),
+        )
+
+
+def _shape_groups(tasks: pd.DataFrame) -> Iterator[tuple[dict[Any, Any], int, float]]:
+    """Each kernel and shape that is long enough to judge: its fields, calls and μs."""
+    groups = tasks.groupby(_SHAPE_FIELDS, observed=True, dropna=False)["duration_ns"].agg(["count", "sum"])
+    for group in groups[groups["sum"] >= groups["count"] * _SHORT_NS].reset_index().to_dict("records"):
+        yield group, group["count"], group["sum"] / 1000
+
+
+def _rate_finding(
+    rule: str, group: dict[Any, Any], rate: str, stake: float, action: str, work: str
+) -> Finding:
+    calls = f"{plural(group['count'], 'call')} of {group['name']} take {duration(group['sum'] / 1000)}."
+    return Finding(
+        rule,
+        f"{group['type']} on {group['input_shapes']} reaches {rate}.",
+        stake,
+        action,
+        (calls, work),
+        tasks_like(name=group["name"], input_shapes=group["input_shapes"], core=group["core"]),
+    )
+
+
+def matmul_rate(case: Case) -> Iterator[Finding]:
+    all_flops = all_us = 0.0
+    judged = False
+    for group, calls, spent in _shape_groups(case.computing[where(case.computing["type"], MATMUL_TYPES)]):
+        if not (flops := matmul_flops(group)):
+            continue
+        all_flops, all_us = all_flops + flops * calls, all_us + spent
+        peak = case.chip.peak_tflops(str(group["input_dtypes"]).split(";")[0])
+        moved, bandwidth = bytes_moved(group), case.chip.memory_gbps
+        judged |= bool(peak)
+        if not peak or not moved or (not bandwidth and flops / moved < _SURELY_COMPUTE_BOUND):
+            continue
+        least = calls * max(flops / peak / 1e6, moved / bandwidth / 1e3 if bandwidth else 0)
+        if least < _SLOW_MATMUL * spent and case.matters(spent - least):
+            achieved = flops * calls / spent / 1e6
+            yield _rate_finding(
+                "matmul-rate",
+                group,
+                f"{achieved:,.1f} TFLOP/s, {achieved / peak:.0%} of the chip's {peak:,.0f}",
+                spent - least,
+                "Pad the inner dimensions to multiples of 256, or merge small matmuls into one.",
+                f"Each does {flops / 1e9:,.2f} GFLOP on {moved / 1e6:,.1f} MB; "
+                f"at the chip's limits all would take {duration(least)}.",
+            )
+    if all_us:
+        against = "" if judged else " The chip's peak is not certain, so they get no verdict; --soc names it."
+        case.notes.append(f"Matmuls reach {all_flops / all_us / 1e6:,.1f} TFLOP/s in all.{against}")
+
+
+def vector_rate(case: Case) -> Iterator[Finding]:
+    if not (peak := case.chip.memory_gbps) or not case.is_ascend:
+        return
+    for group, calls, spent in _shape_groups(
+        case.computing[where(case.computing["core"], "^AI_VECTOR_CORE$")]
+    ):
+        if not (moved := bytes_moved(group)):
+            continue
+        achieved = moved * calls / spent / 1e3
+        if achieved < _SLOW_VECTOR * peak and case.matters(stake := spent * (1 - achieved / peak)):
+            yield _rate_finding(
+                "vector-rate",
+                group,
+                f"{achieved:,.0f} GB/s, {achieved / peak:.0%} of the chip's {peak:,.0f}",
+                stake,
+                "Use contiguous inputs with a last dimension of 512 bytes or more, and avoid broadcasts.",
+                f"Each call reads and writes {moved / 1e6:,.1f} MB.",
+            )
+
+
+def idle_cores(case: Case) -> Iterator[Finding]:
+    cube = case.facts.cube_cores or case.chip.cube_cores
+    vector = case.facts.vector_cores or case.chip.vector_cores
+    tasks = case.computing[["type", "core", "block_dim", "duration_ns"]]
+    tasks = tasks[(tasks["block_dim"] > 0).fillna(False) & (tasks["duration_ns"] >= _SHORT_NS)]
+    if len(tasks) and not cube:
+        case.notes.append(
+            "The chip's core count is not known, so block counts get no verdict; --soc names it."
+        )
+    cores_of = {"AI_CORE": cube, "MIX_AIC": cube, "AI_VECTOR_CORE": vector, "MIX_AIV": vector}
+    for (kind, core), group in tasks.groupby(["type", "core"], observed=True):
+        if not (cores := cores_of.get(str(core))):
+            continue
+        blocks = group["block_dim"].to_numpy(np.int64)
+        used = blocks / (np.ceil(blocks / cores) * cores)
+        wasted = group["duration_ns"].to_numpy() / 1000 * np.where(used < _SATURATED, 1 - used, 0)
+        if case.matters(stake := float(wasted.sum())):
+            worst = int(np.bincount(blocks, wasted).argmax())
+            yield Finding(
+                "idle-cores",
+                f"{kind} runs {plural(worst, 'block')} on {cores} cores, which leaves some idle.",
+                stake,
+                f"Give it more parallel work, or a shape that splits into a multiple of {cores} blocks.",
+                (f"{int((wasted > 0).sum()):,} of its tasks over 20 μs fill under 80% of their core slots.",),
+                tasks_like(type=kind, core=core),
+            )

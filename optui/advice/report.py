@@ -1,0 +1,56 @@
+"""Running every rule, and ranking what they find."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from optui.advice import kernels, overheads, system
+from optui.advice.model import Case, Finding
+from optui.captures.model import Capture
+from optui.errors import OptuiError, explain
+from optui.readers.transfers import Transfers, read_transfers
+from optui.table import Column, Table
+
+RULES = (
+    kernels.limiting_pipe,
+    kernels.matmul_rate,
+    kernels.vector_rate,
+    kernels.idle_cores,
+    overheads.ai_cpu,
+    overheads.conversions,
+    overheads.fusible_sequences,
+    system.host_bound,
+    system.small_collectives,
+    system.slow_rank,
+    system.debug_switches,
+    system.more_detail,
+)
+COLUMNS = (
+    Column("rule", "Rule"),
+    Column("finding", "Finding", essential=True),
+    Column("at_stake_us", "At stake(μs)", "number", 1, essential=True),
+    Column("action", "Action"),
+)
+EVIDENCE = Column("evidence", "Evidence")
+
+
+def advise(case: Case) -> list[Finding]:
+    """Most time at stake first. Stakes are upper bounds, and those of different rules can overlap."""
+    findings = [finding for rule in RULES for finding in rule(case)]
+    return sorted(findings, key=lambda finding: -(finding.at_stake_us or -1))
+
+
+def advice_table(findings: Sequence[Finding], notes: Sequence[str], with_evidence: bool = False) -> Table:
+    records = [asdict(finding) | {"source": finding} for finding in findings]
+    return Table.from_records(
+        (*COLUMNS, EVIDENCE) if with_evidence else COLUMNS, records, dict.fromkeys(notes)
+    )
+
+
+def transfers_of(captures: Sequence[Capture], notes: list[str]) -> dict[int | None, Transfers]:
+    found = {}
+    for capture in captures:
+        try:
+            found[capture.rank] = read_transfers(capture.output_folder)
+        except (OptuiError, OSError) as error:
+            notes.append(explain(error))
+    return found

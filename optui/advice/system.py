@@ -1,0 +1,140 @@
+"""Rules about the job around the kernels: the host, the ranks, the settings and the capture itself."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from optui.advice.model import Case, Finding
+from optui.analysis.overview import added_up, parts_of
+from optui.analysis.query import Query
+from optui.analysis.ranks import find_straggler
+from optui.analysis.timeline import Timeline, split_by
+from optui.analysis.work import message_bytes
+from optui.readers.tasks import where
+from optui.settings.catalogue import catalogue
+from optui.settings.problems import find_problems
+from optui.table import Table
+from optui.text import duration, plural
+
+_IDLE_SHARE = 0.1
+_SMALL_BYTES = 1e6
+_SMALL_US = 50
+_FEWEST_SMALL = 10
+
+
+def _idle_us(case: Case) -> tuple[float, float]:
+    """The idle and the whole time of the ranks on show."""
+    ranks = [each for each in case.ranks if each.rank in case.shown_ranks]
+    parts = parts_of(added_up(row for each in ranks for row in each.steps_in(case.explorer.scope)))
+    return parts["free"], sum(parts.values())
+
+
+def host_bound(case: Case) -> Iterator[Finding]:
+    frame = case.explorer.tasks.frame
+    idle, whole = _idle_us(case)
+    if not idle or idle < _IDLE_SHARE * whole or where(frame["core"], "^CPU$").any():
+        return
+    rows = np.append(case.explorer.rows(False), case.explorer.rows(True))
+    devices = [Timeline(frame, own) for _, own in split_by(frame, rows, "rank", "device")]
+    gaps = sorted(
+        (gap for each in devices for gap in each.longest_gaps(3)), key=lambda gap: -gap.duration_ns
+    )[:3]
+    if sum(gap.duration_ns for gap in gaps) / 1000 > idle / 2:
+        action = "A few long gaps hold most of it. Look there for data loading, .item() or a synchronize."
+        settings = {}
+    elif case.is_ascend:
+        action = "Launch faster: try TASK_QUEUE_ENABLE=2 (not with graph capture) and CPU binding."
+        settings = {"TASK_QUEUE_ENABLE": "2", "CPU_AFFINITY_CONF": "1"}
+    else:
+        action = "Feed the GPU faster: try more data-loader workers, CUDA graphs or larger batches."
+        settings = {}
+    yield Finding(
+        "host-bound",
+        f"The device is idle for {100 * idle / whole:.0f}% of the time, waiting for the host.",
+        idle,
+        action,
+        (
+            *(f"{duration(gap.duration_ns / 1000)} between {gap.before} and {gap.after}" for gap in gaps),
+            "Profiling slows the host too, so the gaps are smaller without it.",
+        ),
+        settings=settings,
+    )
+
+
+def small_collectives(case: Case) -> Iterator[Finding]:
+    frame = case.explorer.tasks.frame
+    keys = [
+        key for key in frame.columns if key in ("name", "rank", "step", "duration_ns") or "msg nelems" in key
+    ]
+    keys += ["extra:dtype"] if "extra:dtype" in frame else []
+    collectives = Table((), frame, case.explorer.rows(communication=True))
+    small, sized = [], 0
+    for task in collectives.records(keys=keys):
+        spent = task["duration_ns"] / 1000
+        transfer = case.transfers.get(task["rank"], {}).get((task["name"], task["step"]))
+        size = transfer.megabytes * 1e6 if transfer and transfer.megabytes else message_bytes(task)
+        if size < _SMALL_BYTES if size else spent < _SMALL_US:
+            # Merging collectives does not save the time spent waiting for a late peer.
+            small.append(max(0.0, spent - transfer.wait_us) if transfer else spent)
+            sized += bool(size)
+    stake = float(np.minimum(small, 3 * np.median(small)).sum()) if small else 0.0
+    if len(small) >= max(_FEWEST_SMALL, 0.2 * len(collectives)) and case.matters(stake):
+        yield Finding(
+            "small-collectives",
+            f"{len(small):,} of {plural(len(collectives), 'collective')} are small, so latency sets their time.",
+            stake,
+            "Merge them into larger buckets."
+            + (" For inference, try HCCL_OP_EXPANSION_MODE=AIV." if case.is_ascend else ""),
+            (f"{sized:,} move under 1 MB; {len(small) - sized:,} of unknown size last under 50 μs.",),
+            Query("hccl", reverse=True),
+            {"HCCL_OP_EXPANSION_MODE": "AIV"} if case.is_ascend else {},
+        )
+
+
+def slow_rank(case: Case) -> Iterator[Finding]:
+    if straggler := find_straggler(case.ranks, case.explorer.scope):
+        yield Finding(
+            "slow-rank",
+            straggler.text,
+            straggler.at_stake_us,
+            f"Compare rank {straggler.rank}'s operators with the others', and balance layers or data."
+            if straggler.cause == "computing"
+            else f"Check rank {straggler.rank}'s host: CPU binding, data loading and other processes.",
+            ("A collective's time includes waiting, so the late rank has the shortest ones.",),
+        )
+
+
+def debug_switches(case: Case) -> Iterator[Finding]:
+    recorded = case.facts.environment
+    active = case.environment if case.is_ascend else {}
+    for problem in find_problems({**active, **recorded}):
+        if problem.kind != "slow":
+            continue
+        variable, in_capture = catalogue().variables[problem.name], problem.name in recorded
+        yield Finding(
+            "debug-switch",
+            problem.text
+            + (" The capture recorded it." if in_capture else " It is set now; the capture may differ."),
+            (_idle_us(case)[0] or None) if in_capture else None,
+            f"Set {problem.name}={variable.default}." if variable.default else f"Unset {problem.name}.",
+            (variable.meaning,),
+            settings={problem.name: variable.default} if variable.default else {},
+        )
+
+
+def more_detail(case: Case) -> Iterator[Finding]:
+    computing = case.computing
+    if not len(computing) or computing["input_shapes"].notna().any():
+        return
+    if not case.is_ascend:
+        action = "Pass record_shapes=True to torch.profiler.profile."
+        yield Finding("collect-more", "The trace has no shapes.", None, action, rows=Query("computing-shape"))
+    elif computing["core"].isna().all():
+        yield Finding(
+            "collect-more",
+            "This is a Level0 capture: it has no cores, shapes or counters, so most rules cannot run.",
+            None,
+            "Pass _ExperimentalConfig(profiler_level=ProfilerLevel.Level1, "
+            "aic_metrics=AiCMetrics.PipeUtilization) to torch_npu's profiler, or --task-time=l1 to msprof.",
+            rows=Query("computing-shape"),
+        )

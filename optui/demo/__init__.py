@@ -1,0 +1,1 @@
+"""Synthetic captures for `optui demo`. Nothing here is measured, and every capture says so."""

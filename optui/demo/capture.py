@@ -1,0 +1,111 @@
+"""Writing synthetic tasks as torch_npu writes a capture, stage by stage."""
+
+import csv
+import json
+import os
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from optui.demo.model import Task
+
+_PIPES = (
+    "aic_mac",
+    "aic_scalar",
+    "aic_mte1",
+    "aic_mte2",
+    "aic_fixpipe",
+    "aiv_vec",
+    "aiv_scalar",
+    "aiv_mte2",
+    "aiv_mte3",
+)
+_DEVICE = {"ai_core_num": 20, "aiv_num": 40, "aic_frequency": "1800", "aiv_frequency": "1800"}
+_MEGABYTES = 4.194304
+
+
+def write_run(parent: Path, ranks: Sequence[Sequence[Task]]) -> Iterator[str]:
+    """Yields after each stage of the life cycle, so that the caller can let it be seen."""
+    now = datetime.now()
+    stamp = f"{now:%Y%m%d%H%M%S}{now.microsecond // 1000:03d}"
+    folders = [parent / f"synthetic_{os.getpid() + rank}_{stamp}_ascend_pt" for rank in range(len(ranks))]
+    devices = [folder / f"PROF_000001_{stamp}_DEMO" / f"device_{rank}" for rank, folder in enumerate(folders)]
+    for rank, device in enumerate(devices):
+        (device / "data").mkdir(parents=True)
+        _write_json(
+            device / f"info.json.{rank}", {"platform_version": "5", "rank_id": rank, "DeviceInfo": [_DEVICE]}
+        )
+    yield "recording"
+    for rank, folder in enumerate(folders):
+        level = {"config": {"experimental_config": {"_profiler_level": "Level1"}}, "rank_id": rank}
+        _write_json(folder / f"profiler_info_{rank}.json", level)
+        _write_json(folder / "profiler_metadata.json", {"optui_synthetic": True})
+    yield "raw"
+    for folder in folders:
+        (folder / "ASCEND_PROFILER_OUTPUT").mkdir()
+    yield "parsing"
+    for rank, (folder, tasks) in enumerate(zip(folders, ranks, strict=True)):
+        _write_tables(folder / "ASCEND_PROFILER_OUTPUT", rank, tasks, int(now.timestamp()) * 10**9)
+    yield "ready"
+
+
+def _write_json(path: Path, value: object) -> None:
+    path.write_text(json.dumps(value), encoding="utf-8")
+
+
+def _write_tables(output: Path, rank: int, tasks: Sequence[Task], origin_ns: int) -> None:
+    rows = []
+    communication: dict[str, Any] = {}
+    previous_end = tasks[0].start_us
+    for number, task in enumerate(tasks):
+        row = _row(task, rank, origin_ns) | {"Wait Time(us)": f"{max(0, task.start_us - previous_end):.3f}"}
+        if task.operator.core == "COMMUNICATION":
+            row["Name"] = f"{task.operator.name}_503_{number}_1"
+            step = communication.setdefault(f"step{task.step}", {"collective": {}})
+            step["collective"][f"{row['Name']}@503"] = _transfer(task)
+        rows.append(row)
+        previous_end = task.start_us + task.duration_us
+    _write_json(output / "communication.json", communication)
+    with (output / "kernel_details.csv").open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, list(rows[0]), restval="N/A")
+        writer.writeheader()
+        writer.writerows(rows)
+    (output / "analyse.done").touch()
+
+
+def _row(task: Task, rank: int, origin_ns: int) -> dict[str, object]:
+    operator = task.operator
+    microseconds, nanoseconds = divmod(origin_ns + round(task.start_us * 1000), 1000)
+    row: dict[str, object] = {
+        "Step Id": task.step,
+        "Device_id": rank,
+        "Name": operator.name,
+        "Type": operator.type,
+        "Accelerator Core": operator.core,
+        "Start Time(us)": f"{microseconds}.{nanoseconds:03d}\t",
+        "Duration(us)": f"{task.duration_us:.3f}",
+        "Block Num": {"AI_VECTOR_CORE": 40, "AI_CORE": 20, "MIX_AIC": 20}.get(operator.core, 0),
+    }
+    for side, shapes in (
+        (("Input", operator.inputs), ("Output", (operator.output,))) if operator.inputs else ()
+    ):
+        row[f"{side} Shapes"] = '"' + ";".join(",".join(map(str, shape)) for shape in shapes) + '"'
+        row[f"{side} Data Types"] = ";".join([operator.dtype] * len(shapes))
+        row[f"{side} Formats"] = ";".join(["ND"] * len(shapes))
+    if operator.pipes:
+        for column, prefix in (("aicore_time(us)", "aic"), ("aiv_time(us)", "aiv")):
+            used = any(pipe.startswith(prefix) for pipe in operator.pipes)
+            row[column] = f"{0.95 * task.duration_us * used:.3f}"
+        row |= {f"{pipe}_ratio": operator.pipes.get(pipe, 0) for pipe in _PIPES}
+    return row
+
+
+def _transfer(task: Task) -> dict[str, object]:
+    transit_ms = 0.9 * (task.duration_us - task.waited_us) / 1000
+    return {
+        "Communication Time Info": {"Wait Time(ms)": task.waited_us / 1000, "Transit Time(ms)": transit_ms},
+        "Communication Bandwidth Info": {
+            "HCCS": {"Transit Size(MB)": _MEGABYTES, "Bandwidth(GB/s)": _MEGABYTES / transit_ms}
+        },
+    }

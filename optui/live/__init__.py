@@ -1,0 +1,1 @@
+"""What the screen shows and keeps, and the background work behind it. No Textual here."""

@@ -1,0 +1,129 @@
+"""Turning chosen captures into what the screen shows. This runs off the screen's thread."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from optui.advice.model import Case
+from optui.advice.report import advice_table, advise, transfers_of
+from optui.analysis.diff import Comparison, comparability_notes
+from optui.analysis.explorer import Explorer, in_scope
+from optui.analysis.groupings import GROUPINGS
+from optui.analysis.query import Scope
+from optui.analysis.ranks import RankSummary, summarise
+from optui.analysis.timeline import Timeline, split_by
+from optui.captures.facts import read_facts
+from optui.captures.model import Capture
+from optui.captures.runs import Run
+from optui.errors import OptuiError, explain
+from optui.hardware.chip import Chip
+from optui.live.cache import TaskCache
+from optui.live.choice import Choice, ranks_to_show
+from optui.live.snapshot import Shown
+from optui.readers.load import read_captures
+from optui.readers.tasks import Request, Tasks, distinct
+from optui.table import Table
+
+Progress = Callable[[float], None]
+
+
+class Builder:
+    def __init__(self, encoding: str) -> None:
+        self._encoding = encoding
+        self._cache = TaskCache()
+        self._summaries: dict[Capture, RankSummary] = {}
+        self._needed: set[Capture] = set()
+        self._wanted: set[Capture] = set()
+
+    def shown(self, run: Run, captures: tuple[Capture, ...], choice: Choice, progress: Progress) -> Shown:
+        tasks = self._read(captures, progress)
+        frame = tasks.frame
+        steps, devices = distinct(frame["step"]), distinct(frame["device"])
+        scope = _possible(choice.scope, steps, devices)
+        explorer = Explorer(tasks, scope)
+        explorer.prepare()
+        facts, notes = read_facts(captures[0]), list(tasks.notes)
+        transfers = transfers_of(captures, notes)
+        base: tuple[Capture, ...] = ()
+        comparison = None
+        if choice.baseline:
+            base = ranks_to_show(choice.baseline, "all" if choice.rank == "all" else captures[0].rank)
+        if base and scope.window_ns:
+            notes.append(
+                "The baseline has no such time window, so the comparison is off until it is cleared."
+            )
+        elif base and base != captures:
+            try:
+                comparison = self._compare(base, explorer, choice.per_step, progress)
+                notes += comparability_notes(read_facts(base[0]), facts)
+            except (OptuiError, OSError) as error:
+                notes.append(f"There is no comparison. {explain(error)}")
+        self._needed = {*captures, *base}
+        self._wanted = {*run.captures, *(choice.baseline.captures if choice.baseline else ())}
+        self._cache.trim(self._needed, self._wanted)
+        empty = {name.replace("wait_ns", "wait_us") for name in frame.columns if frame[name].isna().all()}
+        timeline = _first_timeline(tasks, scope)
+        return Shown(
+            captures,
+            explorer,
+            facts,
+            steps,
+            devices,
+            frozenset(empty),
+            transfers,
+            timeline,
+            comparison,
+            tuple(notes),
+        )
+
+    def summaries(self, run: Run, progress: Progress) -> Iterator[RankSummary]:
+        """Those on screen first. Each unchanged rank is summarised once."""
+        self._wanted.update(run.captures)
+        self._summaries = {key: value for key, value in self._summaries.items() if key in run.captures}
+        for capture in sorted(run.captures, key=lambda each: each not in self._needed):
+            if capture not in self._summaries or capture.source is None:
+                summary = summarise(capture, lambda each: self._read((each,), progress), with_operators=True)
+                self._summaries[capture] = summary
+                self._cache.trim(self._needed, self._wanted)
+            yield self._summaries[capture]
+
+    def advice(
+        self, shown: Shown, chip: Chip, ranks: Sequence[RankSummary], environment: Mapping[str, str]
+    ) -> Table:
+        # Step totals know no window, so advice is about whole steps.
+        explorer = Explorer(shown.explorer.tasks, replace(shown.explorer.scope, window_ns=None))
+        shown_ranks = [capture.rank for capture in shown.captures]
+        case = Case(explorer, shown.facts, chip, ranks, shown_ranks, shown.transfers, environment)
+        return advice_table(advise(case), case.notes)
+
+    def _read(self, captures: Sequence[Capture], progress: Progress) -> Tasks:
+        return read_captures(captures, Request(None, self._encoding, progress), self._cache.read)
+
+    def _compare(
+        self, base: Sequence[Capture], new: Explorer, per_step: bool, progress: Progress
+    ) -> Comparison:
+        tasks = self._read(base, progress)
+        scope = _possible(new.scope, distinct(tasks.frame["step"]), distinct(tasks.frame["device"]))
+        # One step against a baseline that lacks it is only fair against the baseline's average step.
+        per_step = per_step or scope.step != new.scope.step
+        comparison = Comparison(Explorer(tasks, scope), new, per_step)
+        for grouping in GROUPINGS.values():
+            comparison.sheet(grouping)
+        return comparison
+
+
+def _possible(scope: Scope, steps: list[int], devices: list[int]) -> Scope:
+    return replace(
+        scope,
+        step=scope.step if scope.step in steps else None,
+        device=scope.device if scope.device in devices else None,
+    )
+
+
+def _first_timeline(tasks: Tasks, scope: Scope) -> Timeline | None:
+    if tasks.timing_fault:
+        return None
+    rows = np.flatnonzero(in_scope(tasks.frame, replace(scope, window_ns=None)))
+    timelines = (Timeline(tasks.frame, own) for _, own in split_by(tasks.frame, rows, "rank", "device"))
+    return next(filter(len, timelines), None)

@@ -1,0 +1,54 @@
+"""Which run, rank and steps the user wants on screen, as runs come and go."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from optui.analysis.query import Scope
+from optui.captures.model import Capture, State
+from optui.captures.runs import Run
+from optui.captures.selection import RankChoice, newest_readable
+
+
+@dataclass(frozen=True)
+class Choice:
+    run: Path | None = None
+    """Any capture of the chosen run. None follows the newest."""
+    rank: RankChoice = None
+    scope: Scope = field(default_factory=Scope)
+    baseline: Run | None = None
+    per_step: bool = False
+    soc: str | None = None
+
+
+def ranks_to_show(run: Run, rank: RankChoice) -> tuple[Capture, ...]:
+    """The chosen rank if the run has it readable, else its lowest readable one."""
+    if rank == "all":
+        return tuple(run.readable)
+    chosen = [capture for capture in run.captures if capture.source and capture.rank == rank]
+    return tuple(chosen or run.readable)[:1]
+
+
+def run_to_show(runs: Sequence[Run], choice: Choice, shown: Sequence[Capture]) -> Run | None:
+    """None keeps what is on screen: the last good table beats an older run or half a file."""
+    if choice.run:
+        run = next((run for run in runs if run.holds(choice.run)), None)
+    else:
+        run = newest_readable(runs)
+    if run is None or not run.readable:
+        return None
+    if not shown:
+        return run
+    if choice.run is None and max(each.started for each in run.captures) < shown[0].started:
+        return run if run.holds(shown[0].path) and _is_whole(run, shown) else None
+    if not _is_whole(run, shown):
+        return None
+    arriving = (State.RECORDING, State.PARSING)
+    awaited = any(each.rank == choice.rank and each.state in arriving for each in run.captures)
+    return None if awaited and choice.run is None and choice.rank is not None else run
+
+
+def _is_whole(run: Run, shown: Sequence[Capture]) -> bool:
+    """Whether the captures that are on screen whole, and in this run, are still whole on disk."""
+    whole = {capture.path for capture in shown if capture.state is State.READY}
+    return all(capture.state is State.READY for capture in run.captures if capture.path in whole)

@@ -1,0 +1,145 @@
+"""One background thread that always works towards the latest thing asked of it."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from optui.captures.model import Capture
+from optui.captures.runs import Run
+from optui.errors import OptuiError, explain
+from optui.live.choice import Choice
+from optui.live.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from optui.hardware.host import Host
+    from optui.live.builder import Builder
+
+_PROGRESS_STEP = 0.02
+
+
+@dataclass(frozen=True)
+class Job:
+    choice: Choice
+    run: Run | None = None
+    captures: tuple[Capture, ...] = ()
+    """Those to show. With none, only the host's chip is looked up."""
+    host: Host | None = None
+    environment: Mapping[str, str] | None = None
+
+    @property
+    def table_key(self) -> object:
+        """All that the operator tables depend on."""
+        return self.captures, self.choice.scope, self.choice.baseline, self.choice.per_step
+
+
+class _SupersededError(Exception):
+    """Raised inside a read whose result nobody wants any more."""
+
+
+class Loader:
+    def __init__(self, publish: Callable[[Snapshot], object], encoding: str = "utf-8") -> None:
+        self._publish, self._encoding = publish, encoding
+        self._snapshot = Snapshot()
+        self._changed = threading.Condition()
+        self._latest: Job | None = None
+        self._done: Job | None = None
+        self._shown_key: object = None
+        self._stopped = False
+        self._thread = threading.Thread(target=self._work, name="loader", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def request(self, job: Job) -> None:
+        with self._changed:
+            if job != self._latest:
+                self._latest = job
+                self._changed.notify()
+
+    def stop(self) -> None:
+        with self._changed:
+            self._stopped = True
+            self._changed.notify()
+        if self._thread.is_alive():
+            self._thread.join(5)  # Arrow's threads can abort the process if it exits during a read.
+
+    @property
+    def idle(self) -> bool:
+        return self._done is self._latest
+
+    def _work(self) -> None:
+        from optui.live.builder import Builder  # Imports pandas, which the first frame must not wait for.
+
+        builder = Builder(self._encoding)
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._stopped or not self.idle)
+                job = self._latest
+            if self._stopped or job is None:
+                return
+            try:
+                self._do(job, builder)
+            except _SupersededError:
+                self._update(progress=None)
+                continue
+            except Exception as error:
+                self._update(progress=None, ranks_pending=0, error=explain(error))
+            self._done = job
+
+    def _do(self, job: Job, builder: Builder) -> None:
+        from optui.hardware.resolve import resolve_chip
+
+        if job.run and job.table_key != self._shown_key:
+            self._show(job, job.run, builder)
+        shown = self._snapshot.shown
+        chip = resolve_chip(shown and shown.facts, job.choice.soc, job.host)
+        self._update(chip=chip, error=None)
+        if not job.run or not shown:
+            return
+        ranks = []
+        for summary in builder.summaries(
+            job.run, lambda _: self._give_way(lambda to: to.table_key != job.table_key)
+        ):
+            ranks.append(summary)
+            if len(ranks) > len(self._snapshot.ranks) or len(ranks) == len(job.run.captures):
+                ordered = sorted(ranks, key=lambda each: each.rank or 0)
+                self._update(ranks=tuple(ordered), ranks_pending=len(job.run.captures) - len(ranks))
+            self._give_way(lambda to: to is not job)
+        self._update(advice=builder.advice(shown, chip, ranks, job.environment or {}))
+
+    def _show(self, job: Job, run: Run, builder: Builder) -> None:
+        def progress(fraction: float) -> None:
+            # A change of step or of another rank must not throw away a long read of these same files.
+            self._give_way(
+                lambda to: (to.captures, to.choice.baseline) != (job.captures, job.choice.baseline)
+            )
+            if abs(fraction - (self._snapshot.progress or 0)) >= _PROGRESS_STEP:
+                self._update(progress=fraction)
+
+        self._update(progress=0.0)
+        shown, before = builder.shown(run, job.captures, job.choice, progress), self._snapshot.shown
+        if (
+            shown.explorer.tasks.cut_short
+            and before
+            and not job.choice.run
+            and not before.explorer.tasks.cut_short
+        ):
+            raise OptuiError(
+                f"{job.captures[0].path} is cut short. Open it from the Captures tab to see its start."
+            )
+        self._shown_key = job.table_key
+        same_run = before is not None and before.captures[0] in run.captures
+        ranks = self._snapshot.ranks if same_run else ()
+        pending = len(run.captures) - len(ranks)
+        self._update(shown=shown, ranks=ranks, ranks_pending=pending, advice=None, progress=None, error=None)
+
+    def _give_way(self, should: Callable[[Job], bool]) -> None:
+        if self._stopped or (self._latest and should(self._latest)):
+            raise _SupersededError
+
+    def _update(self, **changes: Any) -> None:
+        self._snapshot = replace(self._snapshot, **changes)
+        self._publish(self._snapshot)

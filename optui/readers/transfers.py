@@ -1,0 +1,105 @@
+"""What each collective moved and how long it waited, from communication.json or analysis.db."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from optui.errors import OptuiError
+from optui.readers import database
+
+
+@dataclass(frozen=True)
+class Link:
+    kind: str
+    megabytes: float
+    gigabytes_per_s: float | None
+    """None where the profiler wrote 0, which means that it does not know."""
+
+
+@dataclass(frozen=True)
+class Transfer:
+    wait_us: float
+    """Waiting for peers, which has nothing to do with the table's Wait column."""
+    transit_us: float
+    links: tuple[Link, ...]
+
+    @property
+    def megabytes(self) -> float | None:
+        return sum(link.megabytes for link in self.links) or None
+
+
+class _Times(msgspec.Struct, rename={"wait_ms": "Wait Time(ms)", "transit_ms": "Transit Time(ms)"}):
+    wait_ms: float
+    transit_ms: float
+
+
+class _Bandwidth(msgspec.Struct, rename={"size": "Transit Size(MB)", "rate": "Bandwidth(GB/s)"}):
+    size: float = 0
+    rate: float = 0
+
+
+class _Operation(msgspec.Struct):
+    times: _Times | None = msgspec.field(default=None, name="Communication Time Info")
+    links: dict[str, _Bandwidth] = msgspec.field(default={}, name="Communication Bandwidth Info")
+
+
+Transfers = dict[tuple[str, int | None], Transfer]
+"""By collective name and step."""
+
+
+def read_transfers(folder: Path) -> Transfers:
+    for file in (folder / "communication.json", folder / "analyze" / "communication.json"):
+        if file.is_file():
+            return _from_json(file)
+    return _from_database(file) if (file := folder / "analysis.db").is_file() else {}
+
+
+def _from_json(file: Path) -> Transfers:
+    try:
+        steps = msgspec.json.decode(
+            file.read_text(encoding="utf-8-sig"),
+            type=dict[str, dict[str, dict[str, _Operation]]],
+            strict=False,
+        )
+    except (ValueError, RecursionError) as error:
+        raise OptuiError(f"{file} cannot be read, so collectives have no sizes or waits: {error}") from None
+    return {
+        _key(name, step): _transfer(operation.times, operation.links)
+        for step, kinds in steps.items()
+        for operations in kinds.values()
+        for name, operation in operations.items()
+        if operation.times and not name.startswith("Total")
+    }
+
+
+def _from_database(file: Path) -> Transfers:
+    with database.connect(file) as db:
+        times, bandwidths = (
+            database.records(db, name) for name in ("CommAnalyzerTime", "CommAnalyzerBandwidth")
+        )
+    links: dict[tuple[str, int | None], dict[str, _Bandwidth]] = {}
+    try:
+        for row in bandwidths:
+            link = _Bandwidth(float(row["transit_size"]), float(row["bandwidth"]))
+            links.setdefault(_key(row["hccl_op_name"], row["step"]), {})[row["transport_type"]] = link
+        return {
+            key: _transfer(_Times(float(row["wait_time"]), float(row["transit_time"])), links.get(key, {}))
+            for row in times
+            if not (key := _key(row["hccl_op_name"], row["step"]))[0].startswith("Total")
+        }
+    except (KeyError, TypeError, ValueError) as error:
+        raise OptuiError(f"{file} has communication tables that optui cannot read: {error}") from None
+
+
+def _key(name: object, step: object) -> tuple[str, int | None]:
+    number = str(step).removeprefix("step")
+    return str(name).partition("@")[0], int(number) if number.isdecimal() else None
+
+
+def _transfer(times: _Times, bandwidths: dict[str, _Bandwidth]) -> Transfer:
+    used = {kind: link for kind, link in bandwidths.items() if link.size > 0}
+    if used.keys() & {"HCCS", "PCIE", "SIO"}:
+        used.pop("SDMA", None)  # It repeats the links inside the server.
+    links = tuple(Link(kind, link.size, link.rate or None) for kind, link in used.items())
+    return Transfer(times.wait_ms * 1000, times.transit_ms * 1000, links)
