@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import re
 import shlex
 import shutil
 from collections import deque
@@ -23,10 +24,14 @@ from optui.runs.witness import contradictions, main_processes
 from optui.settings.atb import installed_atb
 from optui.settings.catalogue import catalogue, known_values
 from optui.settings.edits import applied, new_problems
+from optui.settings.problems import changed_values
 from optui.settings.shell import check_assignment, export_lines
 
 LAST_LINES = 20
 _LINE_WIDTH = 400
+_QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
+_ODD_SPACE = re.compile(r"[^\S \t\r\n]")  # As pasted from a web page, or typed with a Chinese keyboard.
+_SHELL_SYNTAX = re.compile(r"[|&;<>$`]+")
 
 
 class Job(msgspec.Struct, frozen=True):
@@ -91,7 +96,9 @@ class WorkloadExecutor:
         output = TrialOutput(watched, request.experiment, request.label)
         out = str(output.folder)
         settings = {name: text and text.replace("{out}", out) for name, text in request.settings.items()}
-        own = {"OPTUI_PROF_DIR": out, "OPTUI_EXPORTS": export_lines(settings)}
+        # A script overwrites what the user exported in their shell just as it does a trial's settings.
+        wanted = {**changed_values(job.environment, self._atb), **settings}
+        own = {"OPTUI_PROF_DIR": out, "OPTUI_EXPORTS": export_lines(wanted)}
         metric = OutputMetric(job.metric) if job.metric else None
         last_lines: deque[str] = deque(maxlen=LAST_LINES)
 
@@ -126,22 +133,22 @@ class WorkloadExecutor:
             last_lines=tuple(last_lines) if error else (),
             folder=out,
             captures=tuple(str(capture.path) for capture in captures),
-            overwritten=_overwritten(ended, settings),
+            overwritten=_overwritten(ended, wanted),
             environment=next((item["environment"] for item in main_processes(ended.processes)[::-1]), {}),
         )
 
 
 def split_command(text: str) -> tuple[str, ...]:
     """A typed command as words. No shell runs it, so shell syntax is refused and not passed on as words."""
-    lexer = shlex.shlex(text, posix=False, punctuation_chars=True)
-    lexer.commenters, lexer.whitespace_split = "", True
     try:
         words = shlex.split(text)
-        operators = [word for word in lexer if word in words and set(word) <= set("|&;<>")]
     except ValueError as error:
         raise OptuiError(f"The command cannot be split into words: {str(error).lower()}.") from None
-    if operators:
-        raise OptuiError(f"`{operators[0]}` needs a shell. Write the command as: bash -c {shlex.quote(text)}")
+    bare = _QUOTED.sub("", text)
+    if space := _ODD_SPACE.search(bare):
+        raise OptuiError(f"The command holds the special space U+{ord(space[0]):04X}. Type a plain one.")
+    if syntax := _SHELL_SYNTAX.search(bare):
+        raise OptuiError(f"{syntax[0]} needs a shell. Write the command as: bash -c {shlex.quote(text)}")
     return tuple(words)
 
 

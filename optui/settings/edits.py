@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from optui.errors import OptuiError
 from optui.settings.catalogue import Preset, catalogue
-from optui.settings.problems import Problem, find_problems, is_changed, value_problems
+from optui.settings.problems import Problem, changed_values, find_problems, value_problems
 from optui.settings.shell import check_assignment, export_lines
 from optui.settings.source import Environment
 
@@ -64,12 +64,7 @@ class Edits:
 
     def result(self) -> dict[str, str | None]:
         """What another shell needs: the catalogue's variables that are not at a default, and the edits."""
-        changed = {
-            name: self.base.values[name]
-            for name, variable in catalogue().variables.items()
-            if name in self.base.values and is_changed(variable.under(self.base.atb), self.base.values[name])
-        }
-        return {**changed, **self._staged}
+        return {**changed_values(self.base.values, self.base.atb), **self._staged}
 
     def export_lines(self) -> str:
         return export_lines(self.result())
@@ -98,8 +93,3 @@ def find_preset(name: str) -> Preset:
     if name not in catalogue().presets:
         raise OptuiError(f"There is no preset {name!r}. The presets are {', '.join(catalogue().presets)}.")
     return catalogue().presets[name]
-
-
-def collective_buffer_mb(micro_batch: int, sequence: int, hidden: int, element_bytes: int = 2) -> int:
-    """HCCL's rule for the HCCL_BUFFSIZE of a language model: one activation tensor, rounded up."""
-    return -(-micro_batch * sequence * hidden * element_bytes // 2**20)

@@ -62,6 +62,15 @@ def is_changed(variable: Variable, text: str) -> bool:
     return variable.type != "path" and (value is None or value not in (variable.default, variable.script))
 
 
+def changed_values(environment: Mapping[str, str], atb: str | None) -> dict[str, str]:
+    """The catalogue's variables that someone set to a value of their own."""
+    return {
+        name: environment[name]
+        for name, variable in catalogue().variables.items()
+        if name in environment and is_changed(variable.under(atb), environment[name])
+    }
+
+
 def intended_name(name: str) -> str | None:
     """The catalogue's name of which this is a slip."""
     upper, names = name.upper(), catalogue().variables

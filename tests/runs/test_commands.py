@@ -104,6 +104,7 @@ def test_a_config_in_the_current_folder_is_never_used(cli, tmp_path, monkeypatch
         ('[workloads.w]\ncommand = "true"\nrepeat = 0', "repeat"),
         ('[workloads.w]\ncommand = "true"\ncwd = "missing"', "does not exist"),
         ("[workloads.w]\ncommand = []", "no command"),
+        ('[workloads.w]\ncommand = "echo a\u00a0b"', "U+00A0"),
         ("version = 2", "newer optui"),
     ],
 )

@@ -66,6 +66,11 @@ def test_a_setting_that_a_script_overwrites_is_reported(tmp_path, remedy):
     assert outcome.environment[COUNT] == ("16" if remedy else "5")
 
 
+def test_a_value_from_the_users_shell_is_watched_too(monkeypatch):
+    monkeypatch.setenv(COUNT, "16")
+    assert last_outcome(f"{COUNT}=5 sleep 0.4").overwritten == (Overwrite(COUNT, "16", "5", "sleep"),)
+
+
 def test_an_overwrite_below_a_launcher_is_reported(tmp_path):
     launcher = "import subprocess; subprocess.run(['env', '-u', 'A', 'sleep', '0.6'])"
     (overwrite,) = last_outcome(f'{sys.executable} -c "{launcher}"', {"A": "1"}).overwritten
