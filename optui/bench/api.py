@@ -1,0 +1,305 @@
+"""Running a bench. The command and the screen both come through here."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from optui.bench.arms import ARMS, DEVICES, GENERATED, TIMED, acts_on, arms_on
+from optui.bench.client import Cancelled, Worker, WorkerError, default_python
+from optui.bench.cost import least_bytes, matrix_flops
+from optui.bench.graph import CONTRACTIONS, Graph
+from optui.bench.knobs import Knob
+from optui.bench.notes import device_notes, result_notes
+from optui.bench.preview import knob_notes, preview, torch_note
+from optui.bench.results import ArmResult, Ceilings, DeviceInfo, Report
+from optui.bench.trials import BenchExecutor, with_timing
+from optui.bench.workloads import Workload, built_in, is_file
+from optui.errors import OptuiError
+from optui.runs.executor import Subject
+from optui.runs.experiment import Experiment, Plan
+from optui.runs.history import History
+from optui.runs.leaderboard import standings
+from optui.runs.runner import Listener, Runner
+
+DEFAULT_REPEAT = 9
+DEFAULT_TIMEOUT = 600.0
+
+
+class Job(msgspec.Struct, frozen=True):
+    workload: str
+    """A built-in name, or the path of a .py file."""
+    device: str = "auto"
+    knobs: dict[str, str] = {}
+    """Those that the user changed."""
+    python: str | None = None
+    environment: dict[str, str | None] = {}
+    """Edits to the worker's environment. None removes a variable."""
+    arms: tuple[str, ...] = ()
+    """None named means all that the device offers."""
+    repeat: int = DEFAULT_REPEAT
+    timeout: float = DEFAULT_TIMEOUT
+    """Seconds for one step, such as building and checking one arm."""
+    trace_folder: str | None = None
+
+
+class BenchListener(Listener):
+    """Override what you need. Timing and tuning also report through the methods of `Listener`."""
+
+    def step_started(self, text: str) -> None:
+        """Such as `Checking fused`."""
+
+    def report_changed(self, report: Report) -> None:
+        """The results so far."""
+
+
+class Bench:
+    """Does one of `describe`, `run` and `tune`, which block. `cancel` may be called from any thread.
+
+    OptuiError means that nothing could be measured. The failure of an arm is part of the result.
+    """
+
+    def __init__(
+        self, job: Job, listener: BenchListener | None = None, history: History | None = None
+    ) -> None:
+        self.job = job = _checked(job)
+        self._listener, self._history = listener or BenchListener(), history
+        self._cancelled = threading.Event()
+        self._runner: Runner | None = None
+        self._worker = Worker(
+            job.workload,
+            job.device,
+            job.python or default_python(),
+            job.environment,
+            job.timeout,
+            self._cancelled,
+            self._listener.line_logged,
+        )
+
+    def cancel(self, *, interrupted: bool = False) -> None:
+        # The runner first, so that it does not record the trial that is cut short as a failure.
+        if self._runner:
+            self._runner.cancel(interrupted=interrupted)
+        self._cancelled.set()
+
+    def describe(self, traced: bool = True) -> tuple[Workload, Graph | None]:
+        """Starts no worker for a built-in workload. A user's file is run, and `traced` for its graph."""
+        if not is_file(self.job.workload):
+            workload = built_in(self.job.workload)
+            return workload, workload.graph(workload.configure(self.job.knobs, self.job.device)[0])
+        with self._opened() as (workload, device):
+            return workload, self._graph(workload, device) if traced else None
+
+    def run(self) -> Report:
+        """Check every arm, then time those that are right, taking turns."""
+        with self._opened() as (workload, device):
+            knobs = {
+                knob.name: self.job.knobs.get(knob.name, knob.default_on(device.name))
+                for knob in workload.knobs
+            }
+            self._report = Report(workload.name, device, knobs)
+            self._note(*device_notes(workload, device, knobs, self.job.knobs))
+            try:
+                self._measure(workload, device, self._arms(workload, device))
+            except Cancelled:
+                self._update(cancelled=True)
+            self._note(*result_notes(self._report))
+            return self._report
+
+    def tune(
+        self, space: Mapping[str, Sequence[str]], budget: int | None = None, fresh: bool = False
+    ) -> Experiment:
+        """Search knob values for one arm: the job's, else the first of fused, custom and compiled that the
+        knobs act on. An unfinished sweep of the same job goes on, unless `fresh`."""
+        if len(self.job.arms) > 1:
+            raise OptuiError("Tune one arm at a time.")
+        if self.job.device not in ("auto", *TIMED):
+            raise OptuiError(f"The {self.job.device} device measures no time, so there is nothing to tune.")
+        with self._opened() as (workload, device):
+            for name, values in space.items():
+                for value in values:
+                    workload.knob(name).parse(value)
+            offered = self._arms(workload, device)
+            fitting = [
+                arm
+                for arm in ("fused", "custom", "compiled", "unfused", "eager")
+                if arm in offered and all(acts_on(workload.knob(name), arm, device.name) for name in space)
+            ]
+            if not fitting:
+                raise OptuiError(f"No arm on the {device.name} device responds to {' and '.join(space)}.")
+            grid = {name: tuple(values) for name, values in space.items()}
+            plan = Plan(space=grid, baseline={"arm": fitting[0]}, budget=budget, repeat=self.job.repeat)
+            return self._experiment(workload, device, plan, fresh)
+
+    @contextmanager
+    def _opened(self) -> Iterator[tuple[Workload, DeviceInfo]]:
+        try:
+            self._listener.step_started("Starting the worker")
+            try:
+                answer = self._worker.open()
+            except Cancelled:
+                raise
+            except WorkerError as error:
+                raise OptuiError(_with_last_lines(error)) from None
+            facts = answer.pop("workload")
+            facts["own_knobs"] = msgspec.convert(facts["own_knobs"], tuple[Knob, ...])
+            workload = Workload(**facts) if is_file(self.job.workload) else built_in(self.job.workload)
+            device = msgspec.convert(answer, DeviceInfo)
+            workload.configure(self.job.knobs, device.name)
+            yield workload, device
+        finally:
+            self._worker.close()
+
+    def _graph(self, workload: Workload, device: DeviceInfo) -> Graph:
+        if workload.build:
+            return workload.graph(workload.configure(self.job.knobs, device.name)[0])
+        self._listener.step_started("Tracing")
+        return Graph.from_json(self._worker.ask("graph", changes=self.job.knobs))
+
+    def _arms(self, workload: Workload, device: DeviceInfo) -> list[str]:
+        offered = arms_on(device.name, workload.has_kernel)
+        for arm in self.job.arms:
+            if arm not in offered:
+                raise OptuiError(
+                    f"There is no {arm} arm here. On {device.name} there are: {', '.join(offered)}."
+                )
+        return [arm for arm in offered if arm in (self.job.arms or offered)]
+
+    def _update(self, **changes: object) -> None:
+        self._report = replace(self._report, **changes)
+        self._listener.report_changed(self._report)
+
+    def _note(self, *notes: str) -> None:
+        self._update(notes=self._report.notes + notes)
+
+    def _put(self, result: ArmResult) -> None:
+        arms = {arm.arm: arm for arm in self._report.arms} | {result.arm: result}
+        self._update(arms=tuple(arms.values()))
+
+    @contextmanager
+    def _optional(self, step: str) -> Iterator[None]:
+        """A step whose failure costs some figures, not the run."""
+        self._listener.step_started(step)
+        try:
+            yield
+        except Cancelled:
+            raise
+        except WorkerError as error:
+            self._note(f"{step} failed. {_with_last_lines(error)}")
+
+    def _measure(self, workload: Workload, device: DeviceInfo, arms: list[str]) -> None:
+        knobs, graph = self.job.knobs, None
+        with self._optional("Planning"):
+            graph = self._graph(workload, device)
+            if set(arms) & set(GENERATED):
+                self._note(*torch_note(preview(workload, knobs, device.name, graph=graph)))
+        self._note(*knob_notes(workload, knobs, device.name, arms, graph))
+        for arm in arms:
+            self._listener.step_started(f"{'Building' if device.name == 'compile' else 'Checking'} {arm}")
+            try:
+                result = msgspec.convert(
+                    {"arm": arm, **self._worker.ask("check", arm=arm, changes=knobs)}, ArmResult
+                )
+            except Cancelled:
+                raise
+            except WorkerError as error:
+                result = ArmResult(arm, problem=_with_last_lines(error))
+            self._put(replace(result, verdict="failed") if result.problem else result)
+        right = [arm for arm in self._report.arms if arm.correct]
+        if right and device.name in TIMED:
+            self._time(workload, device, right, graph)
+        for result in self._report.arms:
+            if result.arm not in GENERATED and not result.problem:
+                with self._optional(f"Counting the launches of {result.arm}"):
+                    self._put(replace(result, **self._worker.ask("footprint", arm=result.arm, changes=knobs)))
+        timed = [arm.arm for arm in self._report.arms if arm.median_us]
+        if self.job.trace_folder and timed:
+            with self._optional("Writing the trace"):
+                folder = str(Path(self.job.trace_folder).absolute())
+                self._update(trace=self._worker.ask("trace", arms=timed, changes=knobs, folder=folder))
+        elif self.job.trace_folder:
+            self._note("Nothing was timed, so no trace was written.")
+
+    def _time(
+        self, workload: Workload, device: DeviceInfo, arms: list[ArmResult], graph: Graph | None
+    ) -> None:
+        self._listener.step_started("Timing")
+        first, *others = ({"arm": arm.arm} for arm in arms)
+        plan = Plan(baseline={**first}, arms=tuple({**other} for other in others), repeat=self.job.repeat)
+        experiment = self._experiment(workload, device, plan)
+        self._update(experiment=experiment.id)
+        # Operators left to torch may multiply matrices too, and then the count would be too low.
+        counted = graph and all(node.op != "torch" for node in graph.nodes)
+        work = (least_bytes(graph) if graph else 0, matrix_flops(graph) if graph and counted else 0)
+        for arm, standing in zip(arms, standings(experiment), strict=False):
+            self._put(with_timing(arm, standing, arms[0].arm == "eager", work))
+        if experiment.error:
+            self._note(f"Timing stopped early. {experiment.error}")
+        if self._cancelled.is_set():
+            raise Cancelled("Cancelled.")
+        with self._optional("Measuring the ceilings"):
+            dtype = next(
+                (node.dtype for node in (graph.nodes if graph else ()) if node.op in CONTRACTIONS), None
+            )
+            self._update(ceilings=Ceilings(**self._worker.ask("ceilings", dtype=dtype)))
+
+    def _experiment(
+        self, workload: Workload, device: DeviceInfo, plan: Plan, fresh: bool = False
+    ) -> Experiment:
+        job = self.job
+        # A sweep may only go on if all of this is unchanged.
+        details: dict[str, object] = {
+            "workload": job.workload,
+            "knobs": job.knobs,
+            "environment": job.environment,
+        }
+        details |= {"device": device.title, "versions": device.versions}
+        with suppress(OSError):
+            details["file"] = (
+                is_file(job.workload) and hashlib.sha256(Path(job.workload).read_bytes()).hexdigest()
+            )
+        words = [
+            "bench",
+            workload.name,
+            "--device",
+            device.name,
+            *(f"--set {k}={v}" for k, v in job.knobs.items()),
+        ]
+        metric = f"μs per call of the {plan.baseline['arm']} arm" if plan.space else "μs per call"
+        subject = Subject("bench", " ".join(words), metric, details=details)
+        executor = BenchExecutor(self._worker, workload, device, job.knobs, subject)
+        self._runner = Runner.start(executor, plan, self._history, fresh=fresh)
+        if self._cancelled.is_set():
+            self._runner.cancel()
+        return self._runner.run(self._listener)
+
+
+def _with_last_lines(error: WorkerError) -> str:
+    return str(error) + (f" Its last lines: {' | '.join(error.last_lines)}" if error.last_lines else "")
+
+
+def _checked(job: Job) -> Job:
+    """Find what is wrong with a job before paying for a worker."""
+    if job.device not in DEVICES:
+        raise OptuiError(f"No device is named {job.device}. There are: {', '.join(DEVICES)}.")
+    if unknown := set(job.arms) - set(ARMS):
+        raise OptuiError(f"No arm is named {min(unknown)}. There are: {', '.join(ARMS)}.")
+    if job.repeat < 1 or not 0 < job.timeout < math.inf:
+        raise OptuiError("Repeats must be 1 or more, and the time limit a positive number of seconds.")
+    if is_file(job.workload):
+        path = Path(job.workload).expanduser().absolute()
+        if not path.is_file():
+            raise OptuiError(f"There is no file {job.workload}.")
+        return replace(job, workload=str(path))
+    workload = built_in(job.workload)
+    values, _ = workload.configure(job.knobs, job.device)
+    if job.device != "auto":
+        workload.graph(values)
+    return replace(job, workload=workload.name)

@@ -1,0 +1,40 @@
+"""The ways of running a workload, and which of them each device offers."""
+
+from optui.bench.knobs import Knob
+from optui.bench.settings import Settings
+
+DEVICES = {
+    "auto": "cuda if there is one, else npu, else cpu",
+    "cuda": "Checks every arm and times it with device events",
+    "npu": "As cuda, through torch_npu and triton-ascend; untested",
+    "cpu": "Checks and times eager and torch.compile",
+    "interpret": "Checks the generated kernels in Triton's interpreter; never a speed",
+    "compile": "Builds the generated kernels for sm_90: registers, shared memory and spills",
+}
+TIMED = ("cuda", "npu", "cpu")
+ARMS = ("eager", "unfused", "fused", "compiled", "custom")
+GENERATED = ("unfused", "fused")
+
+
+def arms_on(device: str, has_kernel: bool) -> list[str]:
+    absent = {"cpu": GENERATED, "interpret": ("compiled",), "compile": ("eager", "compiled", "custom")}
+    return [arm for arm in ARMS if arm not in absent.get(device, ()) and (has_kernel or arm != "custom")]
+
+
+def arm_settings(arm: str, settings: Settings) -> Settings:
+    return settings.unfused() if arm == "unfused" else settings
+
+
+def acts_on(knob: Knob, arm: str, device: str) -> bool:
+    """Whether changing the knob can change that arm's run."""
+    if knob.section == "kernel":
+        return arm == "custom"
+    if knob.section == "check":
+        return device != "compile"
+    if knob.section == "timing":
+        return device in TIMED and (knob.name == "l2" or device != "cpu")
+    if knob.name in ("sync", "setup_cache", "kernel_cache"):
+        return arm in GENERATED and device in TIMED
+    return (
+        knob.section == "shape" or arm == "fused" or (arm == "unfused" and not knob.name.startswith("fuse_"))
+    )

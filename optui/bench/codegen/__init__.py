@@ -1,0 +1,1 @@
+"""Triton source for each kind of group. Shapes and tile sizes are written into it as literals."""

@@ -1,0 +1,102 @@
+"""Flash attention: a running softmax over tiles of keys, so that the scores never reach memory."""
+
+from __future__ import annotations
+
+from optui.bench.codegen.emitter import Emitter
+from optui.bench.codegen.formulas import LOG2_E
+from optui.bench.codegen.index import Index, broadcast_from, unflatten
+from optui.bench.codegen.matmul import dot, fit
+from optui.bench.codegen.writer import Kernel, ceil_div
+from optui.bench.graph import DTYPES
+from optui.bench.settings import Settings
+
+_MINUS_INFINITY = 'float("-inf")'
+
+
+def _default_tile(out: Emitter, compact: bool) -> tuple[int, int, int, int]:
+    """Queries, keys, warps and stages."""
+    q, k, v, *mask = out.sources(out.main)
+    depth = max(q.shape[3], v.shape[3])
+    if DTYPES[q.dtype].size > 2:
+        return (32, 32, 8, 2) if depth <= 64 else (16, 16, 8, 2)
+    if depth > 128 or q.shape[3] % 8 or v.shape[3] % 8 or (mask and k.shape[2] % 16):
+        return 64, 32, 8, 2
+    if compact:
+        return 64, 64, 4, 2
+    return (128, 128, 8, 3) if depth > 64 and not mask else (128, 64, 8, 3)
+
+
+def attention(out: Emitter, settings: Settings) -> Kernel:
+    q, k, v, *masks = out.sources(out.main)
+    batches, heads, queries, depth = q.shape
+    keys, value_depth = v.shape[2:]
+    causal, scale = out.main.attrs["causal"], out.main.attrs["scale"] * LOG2_E
+    default = _default_tile(out, settings.tiles == "compact")
+    height, width = fit(settings.block_m or default[0], queries), fit(settings.block_n or default[1], keys)
+    tiles = ceil_div(queries, height)
+
+    batch, head = unflatten(out.scalar("head", f"pid // {tiles}", batches * heads), (batches, heads))
+    shared_head = head.digit(heads // k.shape[1], k.shape[1])
+    # Under a causal mask the last queries have the most work, so they start first.
+    out.line(f"first = ({tiles - 1} - pid % {tiles}) * {height}")
+    m = out.tile("m", "first", height, queries, 0)
+    d = out.tile("d", "", fit(256, depth), depth, 1)
+    e = out.tile("e", "", fit(256, value_depth), value_depth, 1)
+    query = out.operand(q, (batch, head, Index.of(m), Index.of(d)), [m, d])
+    out.line(f"peak = tl.full(({height},), {_MINUS_INFINITY}, tl.float32)")
+    out.line(f"total = tl.zeros(({height},), tl.float32)")
+    out.line(f"acc = tl.zeros(({height}, {fit(256, value_depth)}), tl.float32)")
+
+    def sweep(start: int | str, stop: int | str, at_edge: bool) -> None:
+        with out.loop("start", start, stop, width):
+            overhangs = at_edge and keys % width != 0
+            n = out.tile("n", "start", width, keys, 0, overhangs)
+            key = out.operand(k, (batch, shared_head, Index.of(n), Index.of(d)), [n, d])
+            out.line(f"scores = {dot(query, f'tl.trans({key})', q.dtype)}")
+            # A positive scale commutes with the maximum, so it can wait and share an FMA with the shift.
+            late = f" * {scale!r}" if scale > 0 and not masks else ""
+            if not late:
+                out.line(f"scores = scores * {scale!r}")
+            column = out.tile("col", "start", width, keys, 1, overhangs) if masks or at_edge else n
+            keep = [column.mask] * overhangs + ["(m >= col)"] * (causal and at_edge)
+            for mask in masks:
+                value = out.value(
+                    mask, broadcast_from((batch, head, Index.of(m), Index.of(column)), mask.shape)
+                )
+                if mask.dtype == "bool":
+                    keep.append(value)
+                else:
+                    # Models mask with the lowest finite number, which must stay finite once scaled.
+                    scaled = f"tl.maximum({value}, -2e38) * {LOG2_E!r}"
+                    out.line(f"scores += tl.where({value} == {_MINUS_INFINITY}, {value}, {scaled})")
+            if keep:
+                out.line(f"scores = tl.where({' & '.join(keep)}, scores, {_MINUS_INFINITY})")
+            out.line(f"new_peak = tl.maximum(peak, tl.max(scores, 1){late})")
+            # A mask can hide every key so far, and -inf minus -inf is NaN.
+            shift = f"tl.where(new_peak == {_MINUS_INFINITY}, 0.0, new_peak)" if masks else "new_peak"
+            out.line(f"shift = {shift}")
+            out.line(f"weights = tl.exp2(scores{late} - shift[:, None])")
+            out.line("decay = tl.exp2(peak - shift)")
+            out.line("total = total * decay + tl.sum(weights, 1)")
+            out.line("acc = acc * decay[:, None]")
+            values = out.operand(v, (batch, shared_head, Index.of(n), Index.of(e)), [n, e])
+            weights = out.for_dot(out.narrow("weights", v.dtype), v.dtype)
+            out.line(f"acc = {dot(weights, values, v.dtype, 'acc')}")
+            out.line("peak = new_peak")
+
+    # Only the tiles on the diagonal or at the end of the keys pay for comparing indices.
+    inner = keys // width * width
+    if causal:
+        out.line(f"edge = tl.minimum(first // {width} * {width}, {inner})")
+        out.line(f"last = tl.minimum(first + {height}, {keys})")
+        sweep(0, "edge", at_edge=False)
+        sweep("edge", "last", at_edge=True)
+    else:
+        for start, stop, at_edge in ((0, inner, False), (inner, keys, True)):
+            if start < stop:
+                sweep(start, stop, at_edge)
+    divisor = "tl.where(total == 0, 1.0, total)" if masks else "total"
+    position = (batch, head, Index.of(m), Index.of(e))
+    out.write(f"acc * (1.0 / {divisor})[:, None]", position, out.main.shape, [m, e])
+    warps = settings.warps or (default[2] if height >= default[0] else 4)
+    return out.finish(batches * heads * tiles, (height, width), warps, settings.stages or default[3])

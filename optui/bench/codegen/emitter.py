@@ -1,0 +1,107 @@
+"""The value of any node at any position. This is all that fusion needs: every kernel kind builds on it."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from optui.bench.codegen.formulas import FORMULAS, INFIX, convert, gelu, literal, power, working_type
+from optui.bench.codegen.gathers import GENERATORS, view_source
+from optui.bench.codegen.index import Position, Var, broadcast_from, flatten, offset, reshaped
+from optui.bench.codegen.writer import Guards, Writer
+from optui.bench.graph import COMPARISONS, DTYPES, LOGICAL, VIEWS, Graph, Node, Shape, promote
+from optui.bench.groups import Group
+
+
+class Emitter(Writer):
+    def __init__(self, graph: Graph, group: Group, interpret: bool) -> None:
+        super().__init__(graph, group, interpret)
+        self.main = graph[group.anchor]
+        self._results: dict[int, str] = {}
+        self._values: ChainMap[tuple[int, Position, Guards], str] = ChainMap()
+
+    def sources(self, node: Node) -> list[Node]:
+        return [self.graph[source] for source in node.inputs]
+
+    @contextmanager
+    def loop(self, name: str, start: int | str, stop: int | str, step: int = 1) -> Iterator[None]:
+        self._values = self._values.new_child()
+        with super().loop(name, start, stop, step):
+            yield
+        self._values = self._values.parents
+
+    def value(self, node: Node, position: Position, guards: Guards = ()) -> str:
+        """A variable of the node's working type. Where a guard or a mask fails, it holds anything."""
+        if node.id in self._results:
+            return self._results[node.id]
+        key = (node.id, position, guards)
+        if key not in self._values:
+            self._values[key] = self.let(self._expression(node, position, guards))
+        return self._values[key]
+
+    def _expression(self, node: Node, position: Position, guards: Guards) -> str:
+        working = working_type(node.dtype)
+        if node.id not in self.group.nodes:
+            return convert(self.load(node, offset(position, node.strides), guards), node.dtype, working)
+        if node.op == "const":
+            return f"tl.full((), {literal(node.attrs['value'])}, {DTYPES[working].triton})"
+        if node.op in VIEWS:
+            (source,) = self.sources(node)
+            return self.value(source, view_source(node, source, position), guards)
+        if node.op in GENERATORS:
+            return GENERATORS[node.op](self, node, position, guards)
+        operands = self._operands(node, position, guards)
+        if node.op == "gelu":
+            return gelu(operands[0], self.let)
+        if node.op == "pow":
+            return power(operands[0], node.attrs["exponent"])
+        if node.op == "cast" and working != node.dtype and node.id != self.group.output:
+            return convert(self.narrow(operands[0], node.dtype), node.dtype, working)
+        return FORMULAS[node.op].format(*operands)
+
+    def _operands(self, node: Node, position: Position, guards: Guards) -> list[str]:
+        sources = self.sources(node)
+        common = promote(*(source.dtype for source in sources)) if node.op in COMPARISONS else node.dtype
+        operands = []
+        for slot, source in enumerate(sources):
+            is_condition = node.op in LOGICAL or (node.op == "where" and slot == 0)
+            wanted = "bool" if is_condition else working_type(common)
+            is_number = source.op == "const" and source.id in self.group.nodes and wanted == "fp32"
+            # Triton reads a literal beyond fp32's normal range as fp64.
+            if is_number and node.op in INFIX and slot == 1 and 1e-37 < abs(source.attrs["value"]) < 1e38:
+                operands.append(literal(float(source.attrs["value"])))
+                continue
+            value = self.value(source, broadcast_from(position, source.shape), guards)
+            operands.append(self.let(convert(value, working_type(source.dtype), wanted)))
+        return operands
+
+    def narrow(self, value: str, dtype: str) -> str:
+        """From the working type to the stored one."""
+        if self.interpret and dtype == "bf16":
+            # The interpreter truncates where a device rounds to nearest even, which would inflate errors.
+            bits = self.let(f"{value}.to(tl.int32, bitcast=True)")
+            rounded = f"(({bits} + 32767 + (({bits} >> 16) & 1)) & -65536).to(tl.float32, bitcast=True)"
+            value = self.let(f"tl.where({value} == {value}, {rounded}, {value})")
+        return convert(value, working_type(dtype), dtype)
+
+    def for_dot(self, tile: str, dtype: str) -> str:
+        # The interpreter's bf16 arithmetic is wrong, and its fp16 arithmetic is slow.
+        return self.let(convert(tile, dtype, working_type(dtype)) if self.interpret else tile)
+
+    def operand(self, node: Node, position: Position, span: Sequence[Var], guards: Guards = ()) -> str:
+        """A whole tile for `tl.dot`, in its stored dtype, with zeros outside the tensor."""
+        while node.id in self.group.nodes:
+            (source,) = self.sources(node)
+            node, position = source, view_source(node, source, position)
+        return self.for_dot(self.load(node, offset(position, node.strides), guards, span), node.dtype)
+
+    def write(self, result: str | None, position: Position, shape: Shape, span: Sequence[Var]) -> None:
+        """Given the main operator's `result` at `position` of `shape`, finish the group and store it."""
+        if result:
+            self._results[self.main.id] = self.let(result)
+        nodes = [self.graph[stored] for stored in self.group.stored]
+        # Loads may not move above a store, so every value is computed before the first one.
+        values = [self.value(node, reshaped(position, shape, node.shape)) for node in nodes]
+        for node, value in zip(nodes, values, strict=True):
+            self.store(node, flatten(position, shape), self.narrow(value, node.dtype), span)

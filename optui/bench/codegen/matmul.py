@@ -1,0 +1,145 @@
+"""Matmul, and convolution as an implicit matmul: one tiled loop, fed through two index mappings."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from optui.bench.codegen.emitter import Emitter
+from optui.bench.codegen.index import Index, Position, broadcast_from, unflatten
+from optui.bench.codegen.writer import Guards, Kernel, ceil_div, next_power_of_two, within
+from optui.bench.graph import DTYPES
+from optui.bench.settings import Settings
+
+# Programs that run together cover this many rows of tiles, so that they share operands in L2.
+_BAND = 8
+_MULTIPROCESSORS = 132
+_SMALLEST_DOT = 16
+
+
+@dataclass(frozen=True)
+class _Problem:
+    """`batches` products of [m, k] by [k, n]. Each mapping takes the batch and the two tile indices."""
+
+    batches: int
+    m: int
+    n: int
+    k: int
+    left: Callable[[Index, Index, Index], tuple[Position, Guards]]
+    right: Callable[[Index, Index, Index], Position]
+    result: Callable[[Index, Index, Index], Position]
+
+
+def fit(block: int, size: int) -> int:
+    """No larger than the tensor needs, and no smaller than `tl.dot` takes."""
+    return max(_SMALLEST_DOT, min(block, next_power_of_two(size)))
+
+
+def dot(left: str, right: str, dtype: str, total: str = "") -> str:
+    # Left alone, Triton would round fp32 operands to TF32, which eager torch does not.
+    options = [total] * bool(total) + ['input_precision="ieee"'] * (dtype == "fp32")
+    return f"tl.dot({', '.join([left, right, *options])})"
+
+
+def matmul(out: Emitter, settings: Settings) -> Kernel:
+    a, b = out.sources(out.main)
+    shape = out.main.shape
+    # Batches that share one right-hand matrix are just more rows.
+    split = 0 if len(b.shape) == 2 else len(shape) - 2
+
+    def result(batch: Index, m: Index, last: Index) -> Position:
+        return (*unflatten(batch, shape[:split]), *unflatten(m, shape[split:-1]), last)
+
+    problem = _Problem(
+        math.prod(shape[:split]),
+        math.prod(shape[split:-1]),
+        shape[-1],
+        a.shape[-1],
+        lambda batch, m, k: (broadcast_from(result(batch, m, k), a.shape), ()),
+        lambda batch, k, n: broadcast_from((*unflatten(batch, shape[:split]), k, n), b.shape),
+        result,
+    )
+    return _tiled(out, settings, problem)
+
+
+def conv(out: Emitter, settings: Settings) -> Kernel:
+    x, weight = out.sources(out.main)
+    attrs, shape = out.main.attrs, out.main.shape
+    pixels, filters = (shape[0], *shape[2:]), shape[1] // attrs["groups"]
+
+    def patch(group: Index, m: Index, k: Index) -> tuple[Position, Guards]:
+        image, *pixel = unflatten(m, pixels)
+        channel, *tap = unflatten(k, weight.shape[1:])
+        geometry = zip(pixel, tap, attrs["stride"], attrs["dilation"], attrs["padding"], strict=True)
+        at = [index * stride + step * gap + -pad for index, step, stride, gap, pad in geometry]
+        inside = sum((within(index, 0, size) for index, size in zip(at, x.shape[2:], strict=True)), ())
+        return (image, group * weight.shape[1] + channel, *at), inside
+
+    def result(group: Index, m: Index, n: Index) -> Position:
+        image, *pixel = unflatten(m, pixels)
+        return (image, group * filters + n, *pixel)
+
+    def weights(group: Index, k: Index, n: Index) -> Position:
+        return (group * filters + n, *unflatten(k, weight.shape[1:]))
+
+    depth = math.prod(weight.shape[1:])
+    return _tiled(
+        out, settings, _Problem(attrs["groups"], math.prod(pixels), filters, depth, patch, weights, result)
+    )
+
+
+def _default_tile(out: Emitter, problem: _Problem, compact: bool) -> tuple[int, int, int, int]:
+    """Rows, columns, depth and stages."""
+    if DTYPES[out.main.dtype].size > 2:
+        return 64, 64, 16, 3
+    if out.main.op == "conv" or problem.k % 8 or problem.n % 8:
+        return 64, 64, 32, 3  # Loaded an element at a time, with an address each.
+    if compact:
+        return 128, 128, 32, 4
+    # Every tensor that the epilogue reads or writes whole needs registers beside the accumulator.
+    tensors = [out.graph[node] for node in out.group.inputs + out.group.stored]
+    whole = sum(node.shape == out.graph[out.group.output].shape for node in tensors[2:])
+    for rows, columns, stages in ((128, 256, 3), (128, 128, 4))[whole > 2 :]:
+        if problem.batches * ceil_div(problem.m, rows) * ceil_div(problem.n, columns) >= _MULTIPROCESSORS:
+            return rows, columns, 64, stages
+    return 64, 64, 128, 4
+
+
+def _tiled(out: Emitter, settings: Settings, problem: _Problem) -> Kernel:
+    default = _default_tile(out, problem, settings.tiles == "compact")
+    height = fit(settings.block_m or default[0], problem.m)
+    width = fit(settings.block_n or default[1], problem.n)
+    depth = fit(settings.block_k or default[2], problem.k)
+    down, across, steps = ceil_div(problem.m, height), ceil_div(problem.n, width), ceil_div(problem.k, depth)
+
+    batch = out.scalar("batch", f"pid // {down * across}", problem.batches)
+    out.line(f"tile = pid % {down * across}")
+    out.line(f"band = tile // {_BAND * across} * {_BAND}")
+    out.line(f"band_rows = {f'tl.minimum({down} - band, {_BAND})' if down % _BAND else _BAND}")
+    out.line(f"in_band = tile % {_BAND * across}")
+    m = out.tile("m", f"(band + in_band % band_rows) * {height}", height, problem.m, 0)
+    n = out.tile("n", f"in_band // band_rows * {width}", width, problem.n, 1)
+    out.line(f"acc = tl.zeros(({height}, {width}), tl.float32)")
+    left, right = out.sources(out.main)
+    with out.loop("step", 0, steps):
+        start = f"(step + pid) % {steps} * {depth}" if settings.shuffle_k else f"step * {depth}"
+        ka, kb = out.tile("ka", start, depth, problem.k, 1), out.tile("kb", start, depth, problem.k, 0)
+        position, guards = problem.left(batch, Index.of(m), Index.of(ka))
+        a = out.operand(left, position, [m, ka], guards)
+        b = out.operand(right, problem.right(batch, Index.of(kb), Index.of(n)), [kb, n])
+        out.line(f"acc = {dot(a, b, left.dtype, 'acc')}")
+    out.write("acc", problem.result(batch, Index.of(m), Index.of(n)), out.main.shape, [m, n])
+    warps = settings.warps or (8 if height * width >= 128 * 128 else 4)
+    programs = problem.batches * down * across
+    kernel = out.finish(programs, (height, width, depth), warps, settings.stages or default[3])
+    size = DTYPES[left.dtype].size
+    if (
+        out.main.op == "matmul"
+        and size == 2
+        and not (problem.k % 8 or problem.n % 8)
+        and steps > kernel.stages
+    ):
+        # Hopper buffers every stage, and older chips all but one.
+        return replace(kernel, least_shared=(height + width) * depth * size * (kernel.stages - 1))
+    return kernel

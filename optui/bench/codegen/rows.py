@@ -1,0 +1,195 @@
+"""Kernels that reduce along some dims: softmax, the norms and the reductions.
+
+A row is all the elements that are reduced together. A row that fits in one tile is loaded once and stays in
+registers; a longer one is walked once per statistic.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from optui.bench.codegen.emitter import Emitter
+from optui.bench.codegen.formulas import FORMULAS, LOG2_E, convert, literal, working_type
+from optui.bench.codegen.index import Index, Position, Var, broadcast_from, interleave, offset, unflatten
+from optui.bench.codegen.writer import Kernel, ceil_div, next_power_of_two
+from optui.bench.graph import DTYPES, NORMALISERS
+from optui.bench.settings import Settings
+
+_LONGEST_IN_REGISTERS = 16384
+_EMPTY = {"sum": "0.0", "max": 'float("-inf")', "min": 'float("inf")', "all": "1"}
+_COMBINE = {"sum": "add", "max": "maximum", "min": "minimum", "all": "minimum"}
+
+
+class _Rows:
+    def __init__(self, out: Emitter, settings: Settings) -> None:
+        self.out = out
+        self.source = out.sources(out.main)[0]
+        self.dtype = working_type(self.source.dtype)
+        shape = self.source.shape
+        self._reduced = out.main.attrs["dims"]
+        self._kept = [dim for dim in range(len(shape)) if dim not in self._reduced]
+        self.count = math.prod(shape[dim] for dim in self._kept)
+        self.length = math.prod(shape[dim] for dim in self._reduced)
+        self._share = out.main.attrs.get("share", self.length)
+        self._choose_tile(settings)
+
+        tiles, parts = ceil_div(self.count, self.height), ceil_div(self.length, self._share)
+        self.programs = tiles * parts
+        self.part = out.scalar("part", f"pid // {tiles}", parts)
+        start = f"pid % {tiles}" if parts > 1 else "pid"
+        self.row = out.tile("row", f"{start} * {self.height}", self.height, self.count, 0)
+        self._column = out.tile("col", "", self.width, self.length, 1) if self.width >= self.length else None
+
+    def _choose_tile(self, settings: Settings) -> None:
+        length, count = next_power_of_two(self._share), next_power_of_two(self.count)
+        spread = [dim for dim, size in enumerate(self.source.shape) if size > 1]
+        along_memory = (
+            not spread or min(reversed(spread), key=self.source.strides.__getitem__) in self._reduced
+        )
+        if not along_memory:
+            width = 2048 // min(count, 64)
+        elif self.out.main.op in NORMALISERS:
+            # A length that is no multiple of 8 is read an element at a time, which takes more registers.
+            roomy = self.length % 8 == 0 and settings.tiles != "compact"
+            longest = _LONGEST_IN_REGISTERS if roomy else _LONGEST_IN_REGISTERS // 2
+            width = length if length <= longest else 4096
+        else:
+            width = 8192 // max(2, DTYPES[self.source.dtype].size)
+        # A part's share must be a whole number of steps.
+        self.width = min(
+            settings.block or width, length if self._share == self.length else self._share & -self._share
+        )
+        self.height = min(settings.block_rows or max(1, 2048 // self.width), count)
+        # A reduction stores next to nothing, so it needs more loads in flight to keep memory busy.
+        per_thread = 32 if along_memory and self.out.main.op in ("sum", "mean", "all") else 16
+        self.warps = settings.warps or min(max(self.height * self.width // (32 * per_thread), 1), 16)
+
+    @contextmanager
+    def walk(self) -> Iterator[tuple[Var, Position]]:
+        """Run the body for each stretch of the row."""
+
+        def at(column: Var) -> tuple[Var, Position]:
+            parts = (Index.of(self.row), self._kept), (Index.of(column), self._reduced)
+            return column, interleave(self.source.shape, *parts)
+
+        if self._column:
+            yield at(self._column)
+            return
+        with self.out.loop("start", 0, self._share, self.width):
+            start = f"{self.part * self._share} + start" if self.part.terms else "start"
+            reach = self._share if self.part.terms else self.width
+            yield at(self.out.tile("col", start, self.width, self.length, 1, self.length % reach != 0))
+
+    def x(self, position: Position) -> str:
+        return self.out.value(self.source, position)
+
+    def full(self, value: str, dtype: str) -> str:
+        return f"tl.full(({self.height}, {self.width}), {value}, {DTYPES[dtype].triton})"
+
+    def padded(self, value: str, column: Var, empty: str) -> str:
+        """The value over the whole tile, with `empty` beyond the end of the row."""
+        if column.mask:
+            value = f"tl.where({column.mask}, {value}, {empty})"
+        return self.out.let(f"tl.broadcast_to({value}, ({self.height}, {self.width}))")
+
+    def gather(self, how: str, term: Callable[[Position], str]) -> str:
+        """A tile whose columns, combined by `how`, give the combination of `term` over each row."""
+        if self._column:
+            with self.walk() as (column, position):
+                return self.padded(term(position), column, _EMPTY[how])
+        total = self.out.fresh("running")
+        self.out.line(f"{total} = {self.full(_EMPTY[how], 'int32' if how == 'all' else self.dtype)}")
+        with self.walk() as (column, position):
+            value = self.padded(term(position), column, _EMPTY[how])
+            self.out.line(f"{total} = {FORMULAS[_COMBINE[how]].format(total, value)}")
+        return total
+
+    def fold(self, how: str, term: Callable[[Position], str]) -> str:
+        return self.out.let(f"tl.{how}({self.gather(how, term)}, 1)[:, None]", how)
+
+    def mean(self, term: Callable[[Position], str]) -> str:
+        return self.out.let(f"{self.fold('sum', term)} / {float(self.length)}", "mean")
+
+    def finish(self) -> Kernel:
+        return self.out.finish(self.programs, (self.height, self.width), self.warps)
+
+
+def softmax(out: Emitter, settings: Settings) -> Kernel:
+    rows = _Rows(out, settings)
+    peak = rows.fold("max", rows.x)
+
+    def weight(position: Position) -> str:
+        return out.let(f"tl.exp2(({rows.x(position)} - {peak}) * {LOG2_E})")
+
+    total = rows.fold("sum", weight)
+    factor = out.let(f"tl.log({total})" if out.group.log_mode else f"1.0 / {total}")
+    with rows.walk() as (column, at):
+        result = f"{rows.x(at)} - {peak} - {factor}" if out.group.log_mode else f"{weight(at)} * {factor}"
+        out.write(result, at, out.main.shape, [rows.row, column])
+    return rows.finish()
+
+
+def norm(out: Emitter, settings: Settings) -> Kernel:
+    rows, attrs = _Rows(out, settings), out.main.attrs
+    # Two passes: the variance as mean(x²) - mean(x)² loses every digit when the mean is large.
+    centre = f" - {rows.mean(rows.x)}" if out.main.op == "layer_norm" else ""
+
+    def centred(position: Position) -> str:
+        return out.let(rows.x(position) + centre)
+
+    variance = rows.mean(lambda position: f"{centred(position)} * {centred(position)}")
+    factor = out.let(f"tl.rsqrt({variance} + {literal(attrs['eps'])})")
+    signs = ["*"] * attrs["has_scale"] + ["+"] * attrs["has_bias"]
+    with rows.walk() as (column, at):
+        result = f"{centred(at)} * {factor}"
+        for sign, vector in zip(signs, out.sources(out.main)[1:], strict=True):
+            result += f" {sign} {out.value(vector, broadcast_from(at, vector.shape))}"
+        out.write(result, at, out.main.shape, [rows.row, column])
+    return rows.finish()
+
+
+def reduce(out: Emitter, settings: Settings) -> Kernel:
+    rows, op = _Rows(out, settings), out.main.op
+    if op == "sum":
+        result = rows.fold("sum", rows.x)
+    elif op == "mean":
+        result = rows.mean(rows.x)
+    elif op == "all":
+        result = f"tl.min({rows.gather('all', partial(_zero_if_false, rows))}, 1)[:, None] != 0"
+    elif op == "argmax":
+        result = _argmax(rows)
+    else:
+        # tl.max and tl.min skip a NaN, where torch returns it.
+        tile = rows.gather(op, rows.x)
+        has_nan = out.let(f"tl.max(({tile} != {tile}).to(tl.int32), 1) != 0")
+        result = f'tl.where({has_nan}, float("nan"), tl.{op}({tile}, 1))[:, None]'
+    flat = rows.part * rows.count + Index.of(rows.row)
+    out.write(result, unflatten(flat, out.main.shape), out.main.shape, [rows.row])
+    return rows.finish()
+
+
+def _zero_if_false(rows: _Rows, position: Position) -> str:
+    source = rows.source
+    if DTYPES[source.dtype].size == 1 and source.id not in rows.out.group.nodes:
+        # Testing each byte would take more instructions than memory bandwidth leaves time for.
+        byte = rows.out.load(source, offset(position, source.strides), (), as_bytes=True)
+        return rows.out.let(f"{byte}.to(tl.int32)")
+    return f"{convert(rows.x(position), rows.dtype, 'bool')}.to(tl.int32)"
+
+
+def _argmax(rows: _Rows) -> str:
+    """As in torch, the first of equal values wins, and a NaN beats any number."""
+    out, whole = rows.out, "int64" if rows.out.wide else "int32"
+    out.line(f"best = {rows.full(_EMPTY['max'], rows.dtype)}")
+    out.line(f"best_at = {rows.full('0', whole)}")
+    with rows.walk() as (column, position):
+        x = rows.padded(rows.x(position), column, _EMPTY["max"])
+        out.line(f"better = ({x} > best) | (({x} != {x}) & (best == best))")
+        out.line(f"best_at = tl.where(better, {column}, best_at)")
+        out.line(f"best = tl.where(better, {x}, best)")
+    out.line("has_nan = tl.max((best != best).to(tl.int32), 1)[:, None] != 0")
+    out.line("wins = tl.where(has_nan, best != best, best == tl.max(best, 1)[:, None])")
+    return f"tl.min(tl.where(wins, best_at, {rows.length}), 1)[:, None].to(tl.int64)"

@@ -1,0 +1,166 @@
+"""Writing one kernel's text: its variables, loops, loads and stores."""
+
+from __future__ import annotations
+
+import math
+from collections import ChainMap
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from optui.bench.codegen.index import Index, Var
+from optui.bench.graph import Graph, Node
+from optui.bench.groups import Group
+from optui.errors import OptuiError
+
+_MOST_PROGRAMS = 2**31 - 1
+_LARGEST_TILE = 2**20
+WIDE_FROM = 2**31 - 2 * _LARGEST_TILE
+"""Elements beyond which offsets take 64 bits. The margin covers the overhang of the last tile."""
+
+
+def next_power_of_two(size: int) -> int:
+    return 1 << max(size - 1, 0).bit_length()
+
+
+def ceil_div(size: int, block: int) -> int:
+    return -(-size // block)
+
+
+@dataclass(frozen=True)
+class Kernel:
+    name: str
+    source: str
+    """A whole module. The kernel takes the group's inputs and then the tensors it stores."""
+    programs: int
+    warps: int
+    stages: int
+    least_shared: int = 0
+    """Bytes of shared memory that it needs at the least, known without building it."""
+
+
+@dataclass(frozen=True)
+class Guard:
+    """A condition without which an index is out of range."""
+
+    text: str
+    variables: frozenset[Var]
+
+
+Guards = tuple[Guard, ...]
+
+
+def within(index: Index, low: int, stop: int) -> Guards:
+    """The guards for `low <= index < stop`, less those that always hold."""
+    tests = [f">= {low}"] * (index.low < low) + [f"< {stop}"] * (index.high >= stop)
+    return tuple(Guard(f"({index} {test})", index.variables) for test in tests)
+
+
+def all_of(guards: Guards) -> str:
+    return " & ".join(dict.fromkeys(guard.text for guard in guards))
+
+
+def spread_over(variables: Iterable[Var]) -> str:
+    """Added to a value, this gives it the shape of these variables and changes nothing else."""
+    return "".join(f" + 0 * {var}" for var in sorted(variables, key=str))
+
+
+class Writer:
+    def __init__(self, graph: Graph, group: Group, interpret: bool) -> None:
+        self.graph, self.group, self.interpret = graph, group, interpret
+        self._lines: list[str] = []
+        self._depth = 1
+        self._names: ChainMap[str, str] = ChainMap()
+        self._count = 0
+        reach = max(_reach(graph[node]) for node in group.inputs + group.nodes)
+        self.wide = reach > WIDE_FROM
+        self._widen = ".to(tl.int64)" if self.wide else ""
+        self.line(f"pid = tl.program_id(0){self._widen}")
+
+    def line(self, text: str) -> None:
+        self._lines.append("    " * self._depth + text)
+
+    def fresh(self, stem: str) -> str:
+        self._count += 1
+        return f"{stem}{self._count}"
+
+    def let(self, expression: str, stem: str = "t") -> str:
+        """A variable holding `expression`, shared with any earlier use that is still in scope."""
+        if expression.isidentifier():
+            return expression
+        if expression not in self._names:
+            self._names[expression] = self.fresh(stem)
+            self.line(f"{self._names[expression]} = {expression}")
+        return self._names[expression]
+
+    def scalar(self, name: str, expression: str, size: int) -> Index:
+        if size == 1:
+            return Index()
+        self.line(f"{name} = {expression}")
+        return Index.of(Var(name, size))
+
+    def tile(
+        self, name: str, start: str, block: int, size: int, axis: int | None, overhangs: bool | None = None
+    ) -> Var:
+        """`block` indices from `start`, along `axis` of a 2-D tile."""
+        shape = {None: "", 0: "[:, None]", 1: "[None, :]"}[axis]
+        self.line(f"{name} = {start + ' + ' if start else ''}tl.arange(0, {block}){self._widen}{shape}")
+        if not (size % block if overhangs is None else overhangs):
+            return Var(name, size)
+        self.line(f"{name}_ok = {name} < {size}")
+        return Var(name, size, f"{name}_ok")
+
+    @contextmanager
+    def loop(self, name: str, start: int | str, stop: int | str, step: int = 1) -> Iterator[None]:
+        # Triton 3.6's interpreter cannot range over a run-time value; only `for` is pipelined on a GPU.
+        as_while = self.interpret and (isinstance(start, str) or isinstance(stop, str))
+        if as_while:
+            self.line(f"{name} = {start}")
+        self.line(f"while {name} < {stop}:" if as_while else f"for {name} in range({start}, {stop}, {step}):")
+        self._depth, self._names = self._depth + 1, self._names.new_child()
+        yield
+        if as_while:
+            self.line(f"{name} += {step}")
+        self._depth, self._names = self._depth - 1, self._names.parents
+
+    def load(
+        self, node: Node, at: Index, guards: Guards, span: Iterable[Var] = (), as_bytes: bool = False
+    ) -> str:
+        address, mask = self._address(node, at, guards, span)
+        if as_bytes:
+            address = address.replace(" + ", ".to(tl.pointer_type(tl.uint8)) + ", 1)
+        return f"tl.load({address}, mask={mask}, other=0)" if mask else f"tl.load({address})"
+
+    def store(self, node: Node, at: Index, value: str, span: Iterable[Var], guards: Guards = ()) -> None:
+        address, mask = self._address(node, at, guards, span)
+        self.line(f"tl.store({address}, {value}{f', mask={mask}' if mask else ''})")
+
+    def _address(self, node: Node, at: Index, guards: Guards, span: Iterable[Var]) -> tuple[str, str]:
+        variables = sorted(at.variables.union(span, *(guard.variables for guard in guards)), key=str)
+        # A pointer must have the shape of its mask and of the tile, even along dims where it stands still.
+        padding = spread_over(set(variables) - at.variables)
+        masks = [var.mask for var in variables if var.mask] + [all_of(guards)] * bool(guards)
+        return f"{node.name}_ptr + {at.enclosed}{padding}", " & ".join(masks)
+
+    def finish(self, programs: int, tile: tuple[int, ...], warps: int, stages: int = 1) -> Kernel:
+        graph, group = self.graph, self.group
+        if programs > _MOST_PROGRAMS or math.prod(tile[:2]) > _LARGEST_TILE:
+            raise OptuiError(f"A tile of {list(tile)} over {programs:,} programs is more than Triton allows.")
+        tensors = [graph[node] for node in group.inputs + group.stored]
+        name = f"fused_{group.operator}" if len(group.nodes) > 1 else f"{group.operator}_kernel"
+        header = [
+            "import triton",
+            "import triton.language as tl",
+            "",
+            "",
+            f"# {programs:,} programs, tile {'x'.join(map(str, tile))}",
+            *(f"# {node.name}: {node.dtype}{list(node.shape)}" for node in tensors),
+            "@triton.jit",
+            f"def {name}({', '.join(f'{node.name}_ptr' for node in tensors)}):",
+        ]
+        return Kernel(name, "\n".join(header + self._lines) + "\n", programs, warps, stages)
+
+
+def _reach(node: Node) -> int:
+    last = sum((size - 1) * stride for size, stride in zip(node.shape, node.strides, strict=True))
+    return max(node.size, last + 1)

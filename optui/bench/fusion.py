@@ -1,0 +1,97 @@
+"""The fusion planner: which nodes share a kernel.
+
+Nodes are visited last to first. Each joins the earliest group that reads it, or starts a group of its own.
+Groups run in the order of their last nodes, so joining the earliest reader can never make a cycle.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+from optui.bench import passes
+from optui.bench.graph import CONTRACTIONS, ELEMENTWISE, NORMALISERS, VIEWS, WINDOWS, Graph, Node
+from optui.bench.groups import ANCHORS, Group, describe_group
+from optui.bench.settings import Settings
+
+
+class Use(IntEnum):
+    """How a group reads a value. Each is more demanding than the one before."""
+
+    ALIGNED = 0
+    """Each element once, at the position being written. Such a value can be stored on the way."""
+    INDEXED = 1
+    """At other positions. Cheap operators can be computed there."""
+    OPERAND = 2
+    """Many times over, so it has to be in memory."""
+
+
+@dataclass(eq=False)
+class _Draft:
+    root: int
+    anchor: str = ""
+    members: dict[int, Use] = field(default_factory=dict)
+    side_outputs: set[int] = field(default_factory=set)
+
+
+def fuse(graph: Graph, settings: Settings) -> tuple[Graph, list[Group]]:
+    """The graph after its rewrites, and its groups in execution order."""
+    if settings.dead_code:
+        graph = passes.drop_dead_code(graph)
+    if settings.fold_constants:
+        graph = passes.fold_constants(graph)
+    if settings.fuse_rows:
+        graph = passes.find_rms_norms(graph)
+    graph = passes.split_reductions(graph)
+
+    drafts: list[_Draft] = []
+    uses: dict[int, dict[_Draft, Use]] = {node.id: {} for node in graph.nodes}
+    for node in reversed(graph.nodes):
+        if node.op == "input":
+            continue
+        homes = _homes(node, uses[node.id], node.id in graph.outputs, settings)
+        if not homes:
+            drafts.append(_Draft(node.id))
+            homes = {drafts[-1]: Use.ALIGNED}
+        for draft, use in homes.items():
+            draft.members[node.id] = use
+            draft.anchor = node.op if node.op in ANCHORS else draft.anchor
+            for position, source in enumerate(node.inputs):
+                needed = _use_of_input(node, use, position, graph[source])
+                uses[source][draft] = max(needed, uses[source].get(draft, needed))
+    return graph, [describe_group(graph, d.members, d.side_outputs) for d in reversed(drafts)]
+
+
+def _homes(node: Node, uses: dict[_Draft, Use], is_output: bool, settings: Settings) -> dict[_Draft, Use]:
+    """The existing groups that will compute this node; none if it needs its own."""
+    if not uses or node.op == "torch":
+        return {}
+    if node.op in VIEWS or node.op == "const":
+        # These cost nothing, so each reader gets its own copy, unless one needs a real tensor.
+        in_memory = is_output or any(draft.anchor == "torch" for draft in uses)
+        return {} if in_memory or (node.op == "const" and Use.OPERAND in uses.values()) else uses
+    draft = min(uses, key=lambda reader: reader.root)
+    needed_elsewhere = is_output or len(uses) > 1
+    computed_once = needed_elsewhere or node.op in ANCHORS | WINDOWS
+    if uses[draft] > (Use.ALIGNED if computed_once else Use.INDEXED):
+        return {}
+    if node.op in ANCHORS | WINDOWS and draft.anchor:
+        return {}
+    if not _enabled(node.op if node.op in ANCHORS else draft.anchor, settings):
+        return {}
+    if needed_elsewhere:
+        draft.side_outputs.add(node.id)
+    return {draft: uses[draft]}
+
+
+def _enabled(anchor: str, settings: Settings) -> bool:
+    if not anchor:
+        return settings.fuse_elementwise
+    return settings.fuse_epilogue if anchor in CONTRACTIONS else settings.fuse_rows
+
+
+def _use_of_input(node: Node, use: Use, position: int, source: Node) -> Use:
+    if node.op in CONTRACTIONS | WINDOWS | {"torch"} or (node.op == "embedding" and position == 0):
+        return Use.OPERAND
+    keeps_position = node.op in ELEMENTWISE | {"reshape"} or (node.op in NORMALISERS and position == 0)
+    return use if keeps_position and source.size == node.size else max(use, Use.INDEXED)

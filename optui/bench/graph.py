@@ -1,0 +1,121 @@
+"""A graph of tensor operators, with every shape and dtype known."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any, NamedTuple
+
+Shape = tuple[int, ...]
+
+
+class DType(NamedTuple):
+    size: int
+    torch: str
+    triton: str
+    pointer: str
+    """Its name in the signature of an ahead-of-time build."""
+
+
+DTYPES = {
+    "bool": DType(1, "bool", "tl.int1", "*i1"),
+    "uint8": DType(1, "uint8", "tl.uint8", "*u8"),
+    "int8": DType(1, "int8", "tl.int8", "*i8"),
+    "int16": DType(2, "int16", "tl.int16", "*i16"),
+    "int32": DType(4, "int32", "tl.int32", "*i32"),
+    "int64": DType(8, "int64", "tl.int64", "*i64"),
+    "fp16": DType(2, "float16", "tl.float16", "*fp16"),
+    "bf16": DType(2, "bfloat16", "tl.bfloat16", "*bf16"),
+    "fp32": DType(4, "float32", "tl.float32", "*fp32"),
+    "fp64": DType(8, "float64", "tl.float64", "*fp64"),
+}
+FLOATS = ("fp16", "bf16", "fp32", "fp64")
+
+COMPARISONS = frozenset({"eq", "ne", "lt", "le", "gt", "ge"})
+LOGICAL = frozenset({"and", "or", "not"})
+FLOAT_FUNCTIONS = frozenset(
+    {"div", "pow", "sqrt", "rsqrt", "exp", "log", "sin", "cos", "erf", "tanh", "sigmoid", "silu", "gelu"}
+    | {"gelu_tanh"}
+)
+ARITHMETIC = frozenset({"add", "sub", "mul", "neg", "abs", "relu", "maximum", "minimum"})
+ELEMENTWISE = ARITHMETIC | FLOAT_FUNCTIONS | COMPARISONS | LOGICAL | {"where", "cast"}
+VIEWS = frozenset({"reshape", "permute", "slice", "expand"})
+WINDOWS = frozenset({"max_pool", "avg_pool", "resize"})
+GATHERS = WINDOWS | {"concat", "embedding"}
+NORMALISERS = frozenset({"softmax", "layer_norm", "rms_norm"})
+REDUCTIONS = frozenset({"sum", "mean", "min", "max", "argmax", "all"})
+CONTRACTIONS = frozenset({"matmul", "conv", "attention"})
+
+
+def contiguous_strides(shape: Sequence[int]) -> Shape:
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def promote(*dtypes: str) -> str:
+    """The dtype that holds all of these, by torch's rules."""
+    widest = max(dtypes, key=list(DTYPES).index)
+    if widest == "bf16" and "fp16" in dtypes:
+        return "fp32"
+    return "int16" if widest == "int8" and "uint8" in dtypes else widest
+
+
+@dataclass(frozen=True)
+class Node:
+    id: int
+    op: str
+    inputs: tuple[int, ...]
+    shape: Shape
+    dtype: str
+    attrs: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return str(self.attrs["name"]) if self.op == "input" else f"{self.op}_{self.id}"
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def bytes(self) -> int:
+        return self.size * DTYPES[self.dtype].size
+
+    @property
+    def strides(self) -> Shape:
+        """Only inputs may be laid out with gaps or out of order."""
+        return tuple(self.attrs.get("strides") or contiguous_strides(self.shape))
+
+
+@dataclass(frozen=True)
+class Graph:
+    """A node's id is its position, and every node comes after those it reads."""
+
+    nodes: tuple[Node, ...]
+    outputs: tuple[int, ...]
+
+    def __getitem__(self, node_id: int) -> Node:
+        return self.nodes[node_id]
+
+    @property
+    def inputs(self) -> list[Node]:
+        return [node for node in self.nodes if node.op == "input"]
+
+    def readers(self) -> dict[int, list[Node]]:
+        found: dict[int, list[Node]] = {node.id: [] for node in self.nodes}
+        for node in self.nodes:
+            for source in dict.fromkeys(node.inputs):
+                found[source].append(node)
+        return found
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Graph:
+        def frozen(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {key: frozen(item) for key, item in value.items()}
+            return tuple(map(frozen, value)) if isinstance(value, list | tuple) else value
+
+        return cls(tuple(Node(**node) for node in frozen(data["nodes"])), tuple(data["outputs"]))

@@ -1,0 +1,225 @@
+"""From operators in a capture to the workload that does the same work, at the same shapes."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from optui.bench.graph import DTYPES, Shape
+from optui.bench.workloads import built_in
+from optui.errors import OptuiError
+
+Row = Mapping[str, Any]
+"""A row of the operator table: `name`, `type`, `input_shapes`, `input_dtypes`, perhaps `output_shapes`."""
+Knobs = dict[str, Any]
+
+_DTYPE_NAMES = {name: name for name in DTYPES} | {dtype.torch: name for name, dtype in DTYPES.items()}
+_DTYPE_NAMES |= {"float": "fp32", "half": "fp16", "double": "fp64", "int": "int32", "long": "int64"}
+_DTYPE_NAMES |= {"longint": "int64", "shortint": "int16", "signedchar": "int8", "unsignedchar": "uint8"}
+_USUAL_HEAD_DIMS = (128, 64)
+
+
+@dataclass(frozen=True)
+class Match:
+    workload: str
+    knobs: dict[str, str] = field(default_factory=dict)
+    note: str = ""
+    """What the capture does not say, and was therefore assumed."""
+
+
+@dataclass(frozen=True)
+class _Operator:
+    kind: str
+    inputs: list[Shape]
+    outputs: list[Shape]
+
+
+def _rows(shape: Shape, width_knob: str, width: int = 0) -> Knobs:
+    width = width or shape[-1]
+    return {"tokens": math.prod(shape) // width, width_knob: width}
+
+
+def _norm(op: _Operator) -> Knobs:
+    weights = [shape for shape in op.inputs[1:] if shape and shape != op.inputs[0]]
+    return _rows(op.inputs[0], "hidden", math.prod(weights[0]) if weights else 0)
+
+
+def _swiglu(op: _Operator) -> Knobs:
+    # The fused operators take gate and up side by side; vLLM's takes its result first.
+    knobs = _rows(max(op.inputs[:2], key=math.prod), "intermediate")
+    return knobs | {"intermediate": knobs["intermediate"] // (1 if op.kind in ("silu", "swish") else 2)}
+
+
+def _rotary(op: _Operator) -> Knobs:
+    x, cos = op.inputs[0], op.inputs[2 if op.kind.startswith("apply") else 1]
+    return _rows(cos, "head_dim", x[-1]) | {"heads": math.prod(x) // math.prod(cos)}
+
+
+def _matmul(op: _Operator) -> Knobs:
+    a, b, *bias = [*op.inputs[1:3], op.inputs[0]] if op.kind == "addmm" else op.inputs[:3]
+    if len(b) != 2 or (len(a) != 2 and op.kind not in ("linear", "matmul")):
+        raise ValueError("Batched, or in a blocked format.")
+    a = (math.prod(a[:-1]), a[-1])
+    # Ascend lists operands as they are stored, which may be transposed. torch lists them as multiplied.
+    orders = [("nk", b[::-1]), ("kn", b)][:: -1 if op.kind in ("mm", "addmm") else 1]
+    fits = [
+        {"m": m, "n": n, "k": k, "weight_layout": layout}
+        for m, k in (a, a[::-1])
+        for layout, (depth, n) in orders
+        if k == depth and (not op.outputs or len(op.outputs[0]) != 2 or op.outputs[0] == (m, n))
+    ]
+    stored = {"weight_layout": "nk"} if op.kind in ("mm", "addmm") else {}
+    return fits[0] | stored | {"bias": any(bias), "activation": "none"}
+
+
+def _softmax(op: _Operator) -> Knobs:
+    *leading, heads, queries, keys = (1, 1, *op.inputs[0])
+    shape = {"batch": math.prod(leading), "heads": heads, "queries": queries, "keys": keys}
+    return shape | {"mask": "mask" in op.kind, "log": "log" in op.kind}
+
+
+def _attention(op: _Operator) -> Knobs:
+    q, k = op.inputs[:2]
+    if len(q) == 3:
+        # Heads are folded into the last dim. Training kernels also give [batch, heads, tokens, 8] statistics.
+        heads = next((shape[1] for shape in op.outputs if len(shape) == 4), 0)
+        depth = q[2] // heads if heads else next(size for size in _USUAL_HEAD_DIMS if k[2] % size == 0)
+        tokens = 0 if q[1] == k[1] and (q[0] != k[0] or q[0] > q[1]) else 1
+        q, k = ((s[1 - tokens], s[2] // depth, s[tokens], depth) for s in (q, k))
+    elif "scaleddot" not in op.kind and (op.kind == "flashattentionforward" or k[1] > k[2]):
+        q, k = ((s[0], s[2], s[1], s[3]) for s in (q, k))
+    shape = {"batch": q[0], "heads": q[1], "kv_heads": k[1], "queries": q[2], "keys": k[2], "head_dim": q[3]}
+    return shape | {"mask": "causal" if q[2] == k[2] else "none"}
+
+
+def _all(op: _Operator) -> Knobs:
+    shape, dims = op.inputs[0], [len(op.inputs[0]) - 1]
+    if op.outputs:
+        kept, dims = [size for size in op.outputs[0] if size != 1], []
+        for dim, size in enumerate(shape):
+            if kept[:1] == [size]:
+                kept.pop(0)
+            else:
+                dims.append(dim)
+    return {"shape": "x".join(map(str, shape)), "dim": ",".join(map(str, dims))}
+
+
+def _embedding(op: _Operator) -> Knobs:
+    (vocabulary, hidden), ids = op.inputs[:2]
+    if not ids:
+        raise ValueError("torch's gather, which picks elements and not rows.")
+    return {"tokens": math.prod(ids), "hidden": hidden, "vocabulary": vocabulary}
+
+
+_SCALED_DOT = r"scaleddotproduct(flash|efficient|cudnn)?attention(forcpu)?"
+_FLASH = r"flashattention(score|forward)|(prompt|incre)flashattention|fusedinferattentionscore"
+_MASK_GUESS = "The capture does not give the mask or the layout; check mask, heads and head_dim."
+_RULES: list[tuple[str, str, Callable[[_Operator], Knobs], Knobs, str]] = [
+    (r"(inplace|fused)?addrmsnorm(cast)?", "add_rmsnorm", _norm, {}, ""),
+    (r"(fused)?rmsnorm", "add_rmsnorm", _norm, {"residual": False, "torch_norm": True}, ""),
+    (r"(native)?layernorm", "layernorm", _norm, {}, ""),
+    (r"swiglu|siluandmul|silu|swish", "swiglu", _swiglu, {}, ""),
+    (r"rotarypositionembedding|rotarymul|applyrotaryposemb", "rotary", _rotary, {}, ""),
+    (r"matmul|mm|addmm|linear", "matmul_gelu", _matmul, {}, "Set activation to fuse one in."),
+    (
+        r"(scaled)?(masked)?(safe)?(log)?softmax",
+        "masked_softmax",
+        _softmax,
+        {},
+        "Taken to be along the last dim.",
+    ),
+    (f"{_SCALED_DOT}|{_FLASH}", "attention", _attention, {}, _MASK_GUESS),
+    (r"(reduce)?alld?", "reduce_all", _all, {}, "The capture does not give the dims; check dim."),
+    (r"embedding|gather", "embedding", _embedding, {}, "The workload also scales and adds positions."),
+]
+
+# Chains, over the kinds joined by spaces. Each names the kind of the operator whose shapes it takes.
+_MATMUL, _ADD, _SOFTMAX = r"(?:matmul|mm|addmm|linear)", r"(?:add|biasadd)", r"\w*softmax"
+_ANY, _SILU, _MEAN = r"(?:\w+ )*?", r"(?:silu|swish|swiglu|siluandmul)", r"(?:reduce)?meand?"
+_SPELT_OUT_NORM = rf"(?:pows?|square) {_MEAN} {_ANY}(?:rsqrt|sqrt) "
+_CHAINS: list[tuple[str, str, str, Knobs]] = [
+    (rf"{_MATMUL} {_ANY}{_SILU} {_ANY}{_MATMUL} ", "mlp", _MATMUL, {}),
+    (rf"\w*(?:matmul|bmm) {_ANY}{_SOFTMAX} {_ANY}\w*(?:matmul|bmm) ", "attention", "", {}),
+    (rf"{_ADD} (?:rmsnorm |{_SPELT_OUT_NORM})", "add_rmsnorm", _ADD, {}),
+    (_SPELT_OUT_NORM, "add_rmsnorm", r"pows?|square", {"residual": False}),
+    (rf"{_MATMUL} (?:{_ADD} )?(?:fast)?gelu ", "matmul_gelu", _MATMUL, {"activation": "gelu"}),
+    (rf"{_MATMUL} (?:{_ADD} )?relu ", "matmul_gelu", _MATMUL, {"activation": "relu"}),
+    (rf"{_SILU} mul ", "swiglu", _SILU, {}),
+    (r"neg (?:cat|concatd?) ", "rotary", "mul", {}),
+    (
+        rf"(?:muls?|div|realdiv|maskedfill|select|where|add) {_SOFTMAX} ",
+        "masked_softmax",
+        _SOFTMAX,
+        {"mask": True},
+    ),
+]
+_NO_WORK = re.compile(r"cast|to|tocopy|copy|contiguous|view|reshape|t|transpose|(strided)?sliced?")
+
+
+def _kind(row: Row) -> str:
+    """`aten::_softmax`, `SoftmaxV2` and `aclnnSoftmax_SoftmaxAiCore_SoftmaxV2` are all `softmax`."""
+    text = str(row.get("type") or str(row.get("name") or "").split("_")[-1]).split("::")[-1].lower()
+    return re.sub(r"^(aclnn|npu)|v\d+$", "", re.sub(r"[^a-z0-9]", "", text))
+
+
+def _shapes(text: Any) -> list[Shape]:
+    parts = str(text).strip('" ').split(";") if isinstance(text, str) and text != "N/A" else []
+    return [tuple(map(int, re.findall(r"-?\d+", part))) for part in parts]
+
+
+def _dtype(row: Row) -> str | None:
+    first = str(row.get("input_dtypes") or "").strip('" ').split(";")[0].lower()
+    return _DTYPE_NAMES.get(re.sub(r"^(dt_|c10::|torch\.)| ", "", first))
+
+
+def _match(
+    workload: str, row: Row, read: Callable[[_Operator], Knobs], fixed: Knobs, note: str
+) -> Match | None:
+    def text(knobs: Knobs) -> dict[str, str]:
+        return {k: ("on" if v else "off") if isinstance(v, bool) else str(v) for k, v in knobs.items()}
+
+    target, dtype = built_in(workload), _dtype(row)
+    operator = _Operator(_kind(row), _shapes(row.get("input_shapes")), _shapes(row.get("output_shapes")))
+    if dtype in target.knob("dtype").choices:
+        fixed = fixed | {"dtype": dtype}
+    elif row.get("input_dtypes"):
+        note = f"{note} The workload does not offer this row's dtype.".strip()
+    if not any(operator.inputs):
+        return Match(workload, text(fixed), "The capture gives no shapes, so these are the defaults.")
+    try:
+        knobs = text(read(operator) | fixed)
+        target.graph(target.configure(knobs, "cuda")[0])
+    except (IndexError, ValueError, StopIteration, ZeroDivisionError, OptuiError):
+        return None  # Shapes that the workload cannot take; any others would answer another question.
+    return Match(workload, knobs, note)
+
+
+def match_operator(row: Row) -> Match | None:
+    for pattern, workload, read, fixed, note in _RULES:
+        if re.fullmatch(pattern, _kind(row)):
+            return _match(workload, row, read, fixed, note)
+    return None
+
+
+def match_sequence(operators: Sequence[Row | str]) -> Match | None:
+    """For consecutive operators, given as rows or just as types."""
+    rows = [{"type": item} if isinstance(item, str) else item for item in operators]
+    rows = [row for row in rows if not _NO_WORK.fullmatch(_kind(row))]
+    kinds = "".join(f"{_kind(row) or 'unknown'} " for row in rows)
+    readers = {workload: read for _, workload, read, _, _ in _RULES} | {"mlp": _mlp}
+    for pattern, workload, sized_by, fixed in _CHAINS:
+        if found := re.search(rf"\b{pattern}", kinds):
+            start = kinds.count(" ", 0, found.start())
+            candidates = (
+                row for row in rows[start:] + rows[:start] if sized_by and re.fullmatch(sized_by, _kind(row))
+            )
+            return _match(workload, next(candidates, {}), readers[workload], fixed, "")
+    return next(filter(None, map(match_operator, rows)), None)
+
+
+def _mlp(op: _Operator) -> Knobs:
+    product = _matmul(op)
+    return {"tokens": product["m"], "hidden": product["k"], "intermediate": product["n"]}

@@ -1,0 +1,135 @@
+"""Rewrites that run before grouping. Each takes a graph and gives an equivalent one."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Collection
+
+from optui.bench.builder import Builder
+from optui.bench.graph import FLOATS, REDUCTIONS, VIEWS, Graph, Node
+
+Rule = Callable[[Builder, Node, list[Node]], Node | None]
+
+
+def _sigmoid(x: float) -> float:
+    return 0.5 + 0.5 * math.tanh(x / 2)
+
+
+_FOLDS: dict[str, Callable[..., float]] = {
+    **{op: getattr(operator, op) for op in ("add", "sub", "mul", "neg", "eq", "ne", "lt", "le", "gt", "ge")},
+    **{op: getattr(math, op) for op in ("sqrt", "exp", "log", "sin", "cos", "erf", "tanh")},
+    "div": operator.truediv,
+    "abs": abs,
+    "maximum": max,
+    "minimum": min,
+    "relu": lambda x: max(x, 0),
+    "rsqrt": lambda x: 1 / math.sqrt(x),
+    "pow": math.pow,
+    "sigmoid": _sigmoid,
+    "silu": lambda x: x * _sigmoid(x),
+    "gelu": lambda x: x * (1 + math.erf(x / math.sqrt(2))) / 2,
+    "gelu_tanh": lambda x: x * _sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3)),
+    "where": lambda condition, yes, no: yes if condition else no,
+    "and": lambda a, b: bool(a and b),
+    "or": lambda a, b: bool(a or b),
+    "not": operator.not_,
+    **dict.fromkeys(VIEWS, lambda x: x),
+}
+_NEUTRAL = {"add": 0, "sub": 0, "mul": 1, "div": 1}
+_LARGEST_FP16 = 65504
+# A reduction with few results is spread over about this many programs, each taking at least a share.
+_PROGRAMS_WANTED = 1024
+_SMALLEST_SHARE = 8192
+
+
+def _rewrite(graph: Graph, rule: Rule | None = None, drop: Collection[int] = ()) -> Graph:
+    builder = Builder()
+    new: dict[int, Node] = {}
+    for node in graph.nodes:
+        if node.id not in drop:
+            inputs = [new[source] for source in node.inputs]
+            replacement = rule(builder, node, inputs) if rule else None
+            new[node.id] = replacement or builder.add(node.op, inputs, node.shape, node.dtype, **node.attrs)
+    return builder.graph(*(new[output] for output in graph.outputs))
+
+
+def drop_dead_code(graph: Graph, keep: Collection[int] = ()) -> Graph:
+    """Inputs stay, used or not: callers pass them by position."""
+    live = {*graph.outputs, *keep, *(node.id for node in graph.inputs)}
+    for node in reversed(graph.nodes):
+        if node.id in live:
+            live.update(node.inputs)
+    return _rewrite(graph, drop={node.id for node in graph.nodes} - live)
+
+
+def _simplify(graph: Graph, rule: Rule) -> Graph:
+    """Rewrite and drop what that orphans, but leave code that was dead already to its own pass."""
+    dead = tuple(node for node, readers in graph.readers().items() if not readers)
+    result = drop_dead_code(_rewrite(Graph(graph.nodes, graph.outputs + dead), rule))
+    return Graph(result.nodes, result.outputs[: len(graph.outputs)])
+
+
+def fold_constants(graph: Graph) -> Graph:
+    """Work out operators over constants, and skip adding 0 and multiplying by 1."""
+
+    def rule(builder: Builder, node: Node, inputs: list[Node]) -> Node | None:
+        values = [source.attrs["value"] if source.op == "const" else None for source in inputs]
+        # Integer arithmetic wraps around and casts round, so both are left to the device.
+        if node.op in _FOLDS and None not in values and node.dtype in (*FLOATS, "bool"):
+            try:
+                value = _FOLDS[node.op](*values, *([node.attrs["exponent"]] if node.op == "pow" else []))
+            except (ArithmeticError, ValueError):
+                return None
+            ordinary = abs(value) <= _LARGEST_FP16 and all(item == item for item in values)
+            return builder.const(value, node.dtype, node.shape) if ordinary else None
+        for side in (1, 0) if node.op in ("add", "mul") else (1,) if node.op in _NEUTRAL else ():
+            other = inputs[1 - side]
+            if values[side] == _NEUTRAL[node.op] and (other.shape, other.dtype) == (node.shape, node.dtype):
+                return other
+        return None
+
+    return _simplify(graph, rule)
+
+
+def find_rms_norms(graph: Graph) -> Graph:
+    """Model code spells RMSNorm out as `x * rsqrt(mean(x ** 2) + eps)`, which would read x twice."""
+
+    def rule(builder: Builder, node: Node, inputs: list[Node]) -> Node | None:
+        def operands(of: Node, op: str) -> list[Node]:
+            return [builder.nodes[source] for source in of.inputs] if of.op == op else []
+
+        for x, factor in (inputs, inputs[::-1]) if node.op == "mul" else ():
+            terms = [term for total in operands(factor, "rsqrt") for term in operands(total, "add")]
+            for mean, eps in (terms, terms[::-1]) if terms else ():
+                if mean.op != "mean" or eps.op != "const" or eps.shape or node.dtype != x.dtype:
+                    continue
+                (square,) = operands(mean, "mean")
+                by_power = operands(square, "pow") == [x] and square.attrs["exponent"] == 2
+                by_row = mean.attrs["dims"] == (len(x.shape) - 1,) and mean.shape == (*x.shape[:-1], 1)
+                if by_row and (by_power or operands(square, "mul") == [x, x]):
+                    return builder.norm("rms_norm", x, None, None, eps.attrs["value"])
+        return None
+
+    return _simplify(graph, rule)
+
+
+def split_reductions(graph: Graph) -> Graph:
+    """Reduce in two stages where one would leave most of the device idle. No atomics, so still repeatable."""
+
+    def rule(builder: Builder, node: Node, inputs: list[Node]) -> Node | None:
+        if node.op not in REDUCTIONS - {"argmax"} or node.size >= _PROGRAMS_WANTED // 4:
+            return None
+        length = inputs[0].size // node.size
+        share = _SMALLEST_SHARE * math.ceil(length * node.size / _PROGRAMS_WANTED / _SMALLEST_SHARE)
+        if length < 4 * share:
+            return None
+        dtype = node.dtype if node.dtype in ("bool", "fp64") else "fp32"
+        shape = (math.ceil(length / share), node.size)
+        partial = builder.add(node.op, inputs, shape, dtype, **node.attrs, share=share)
+        # Each partial mean is divided by the whole length already.
+        return builder.add(
+            "sum" if node.op == "mean" else node.op, [partial], node.shape, node.dtype, dims=(0,)
+        )
+
+    return _rewrite(graph, rule)

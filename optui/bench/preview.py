@@ -1,0 +1,71 @@
+"""What a workload would run under some knobs: its groups and their source. Needs no torch."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from optui.bench.arms import acts_on, arm_settings
+from optui.bench.graph import Graph
+from optui.bench.program import Program, lower
+from optui.bench.settings import ATB_CAVEAT, Settings
+from optui.bench.workloads import Workload
+
+
+def preview(
+    workload: Workload,
+    knobs: Mapping[str, str],
+    device: str = "auto",
+    arm: str = "fused",
+    graph: Graph | None = None,
+) -> Program:
+    """A user's file needs the `graph` that the worker traced. `auto` shows an accelerator's shapes."""
+    values, settings = workload.configure(knobs, device)
+    return lower(graph or workload.graph(values), arm_settings(arm, settings), device == "interpret")
+
+
+def source_text(program: Program) -> str:
+    """Every kernel, as one module to read."""
+    parts = ["import triton\nimport triton.language as tl\n"]
+    for number, step in enumerate(program.steps, 1):
+        title = f"# Group {number}: {program.summary(step.group)}\n"
+        if step.kernel:
+            body = step.kernel.source[step.kernel.source.index("#") :]
+            body = body.replace(f"def {step.kernel.name}(", f"def {step.kernel.name}_{number}(")
+            parts.append(f"{title}# num_warps={step.kernel.warps}, num_stages={step.kernel.stages}\n{body}")
+        else:
+            parts.append(
+                title + ("# Runs in torch.\n" if step.group.kind == "torch" else "# Needs no kernel.\n")
+            )
+    return "\n\n".join(parts)
+
+
+def torch_note(program: Program) -> list[str]:
+    names = ", ".join(dict.fromkeys(program.in_torch))
+    return [f"No generator, so these run in torch and count as one kernel each: {names}."] if names else []
+
+
+def knob_notes(
+    workload: Workload, knobs: Mapping[str, str], device: str, arms: list[str], graph: Graph | None
+) -> list[str]:
+    """Say so when a changed knob changes nothing, lest noise be taken for its effect."""
+    notes = []
+    for knob in workload.knobs:
+        if knob.name not in knobs or knob.parse(knobs[knob.name]) == knob.parse(knob.default_on(device)):
+            continue
+        acting = [arm for arm in arms if acts_on(knob, arm, device)]
+        if not acting:
+            notes.append(f"{knob.name} has no effect on the {device} device.")
+        elif knob.name == "kernel_cache" and workload.configure(knobs, device)[1].setup_cache:
+            notes.append("kernel_cache has no effect while setup_cache is on, since no plan is redone.")
+        elif graph and (knob.section in ("tiles", "fusion") or knob.name == "shuffle_k"):
+            without = {name: text for name, text in knobs.items() if name != knob.name}
+            both = [workload.configure(changes, device)[1] for changes in (knobs, without)]
+            if all(_same_kernels(graph, *(arm_settings(arm, each) for each in both)) for arm in acting):
+                notes.append(f"{knob.name}={knobs[knob.name]} changes none of this workload's kernels.")
+        if knob.section == "atb":
+            notes.append(ATB_CAVEAT)
+    return list(dict.fromkeys(notes))
+
+
+def _same_kernels(graph: Graph, first: Settings, second: Settings) -> bool:
+    return lower(graph, first).kernels == lower(graph, second).kernels

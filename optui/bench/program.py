@@ -1,0 +1,93 @@
+"""From a graph to everything needed to run it: groups, kernels and a workspace. Needs no torch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from optui.bench.codegen import attention, matmul, rows
+from optui.bench.codegen.emitter import Emitter
+from optui.bench.codegen.pointwise import pointwise
+from optui.bench.codegen.writer import Kernel
+from optui.bench.fusion import fuse
+from optui.bench.graph import Graph
+from optui.bench.groups import Group
+from optui.bench.settings import Settings
+from optui.bench.workspace import Workspace, plan_workspace
+
+_GENERATORS: dict[str, Callable[[Emitter, Settings], Kernel]] = {
+    "matmul": matmul.matmul,
+    "conv": matmul.conv,
+    "attention": attention.attention,
+    "softmax": rows.softmax,
+    "layer_norm": rows.norm,
+    "rms_norm": rows.norm,
+    "reduce": rows.reduce,
+}
+
+
+@dataclass(frozen=True)
+class Step:
+    group: Group
+    kernel: Kernel | None
+    """None for an alias, an empty result, and an operator that runs in torch."""
+
+
+@dataclass(frozen=True)
+class Program:
+    graph: Graph
+    steps: tuple[Step, ...]
+    workspace: Workspace
+
+    @property
+    def kernels(self) -> list[Kernel]:
+        return [step.kernel for step in self.steps if step.kernel]
+
+    @property
+    def in_torch(self) -> list[str]:
+        """The operators that have no generator."""
+        return [step.group.operator for step in self.steps if step.group.kind == "torch"]
+
+    @property
+    def launches(self) -> int:
+        """An operator that runs in torch counts as one."""
+        return len(self.kernels) + len(self.in_torch)
+
+    def summary(self, group: Group) -> str:
+        """One line, such as `x, weight → cast rms_norm mul → bf16[8, 64]`."""
+        nodes = [self.graph[node] for node in group.nodes]
+        work = group.operator if group.kind == "torch" else " ".join(n.op for n in nodes if n.op != "const")
+        results = ", ".join(f"{self.graph[n].dtype}{list(self.graph[n].shape)}" for n in group.stored)
+        return f"{', '.join(self.graph[n].name for n in group.inputs)} → {work or 'fill'} → {results}"
+
+
+class KernelCache:
+    """Tiled kernels by what they compute, dropped first in, first out, as in ATB's kernel cache."""
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+        self.misses = 0
+        self._kernels: dict[str, Kernel] = {}
+
+    def get(self, graph: Graph, group: Group, settings: Settings, interpret: bool) -> Kernel:
+        key = repr(([graph[node] for node in group.inputs + group.nodes], group.stored, settings, interpret))
+        if key not in self._kernels:
+            self.misses += 1
+            if len(self._kernels) >= self.capacity:
+                del self._kernels[next(iter(self._kernels))]
+            generate = _GENERATORS.get(group.kind, pointwise)
+            self._kernels[key] = generate(Emitter(graph, group, interpret), settings)
+        return self._kernels[key]
+
+
+def lower(
+    graph: Graph, settings: Settings, interpret: bool = False, cache: KernelCache | None = None
+) -> Program:
+    """`interpret` works around the interpreter's faults; the kernels are otherwise the same."""
+    graph, groups = fuse(graph, settings)
+    cache = cache or KernelCache(settings.kernel_cache)
+    steps = []
+    for group in groups:
+        has_kernel = group.kind not in ("alias", "torch") and graph[group.output].size > 0
+        steps.append(Step(group, cache.get(graph, group, settings, interpret) if has_kernel else None))
+    return Program(graph, tuple(steps), plan_workspace(graph, groups, settings.workspace_algorithm))

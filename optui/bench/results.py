@@ -1,0 +1,179 @@
+"""What a bench found, as immutable values and as tables."""
+
+from __future__ import annotations
+
+import msgspec
+from msgspec.structs import asdict
+
+from optui.bench.program import Program
+from optui.bench.workloads import WORKLOADS, Workload
+from optui.table import Column, Table
+
+
+class DeviceInfo(msgspec.Struct, frozen=True):
+    name: str
+    """Never `auto`: that has been resolved."""
+    title: str
+    versions: dict[str, str]
+    shared_limit: int | None
+
+
+class Resources(msgspec.Struct, frozen=True):
+    kernel: str
+    registers: int
+    shared_bytes: int
+    spill_bytes: int
+
+
+class Ceilings(msgspec.Struct, frozen=True):
+    """Measured in the same run: a large copy, and the vendor's large matmul if the workload has one."""
+
+    gb_per_s: float | None = None
+    tflop_per_s: float | None = None
+
+
+class ArmResult(msgspec.Struct, frozen=True):
+    """None is always "not measured"."""
+
+    arm: str
+    kernels: int | None = None
+    workspace_bytes: int | None = None
+    correct: bool | None = None
+    max_error: float | None = None
+    tolerance: float | None = None
+    problem: str | None = None
+    """Why it is wrong, or how it failed."""
+    median_us: float | None = None
+    low_us: float | None = None
+    high_us: float | None = None
+    samples: int | None = None
+    host_us: float | None = None
+    """The host's time to issue one call, planning included."""
+    plan_us: float | None = None
+    ratio: float | None = None
+    """Its time over eager's."""
+    ratio_low: float | None = None
+    ratio_high: float | None = None
+    verdict: str | None = None
+    gb_per_s: float | None = None
+    tflop_per_s: float | None = None
+    resources: tuple[Resources, ...] = ()
+
+
+class Report(msgspec.Struct, frozen=True):
+    workload: str
+    device: DeviceInfo
+    knobs: dict[str, str]
+    """Every knob's text, changed or not."""
+    arms: tuple[ArmResult, ...] = ()
+    ceilings: Ceilings = Ceilings()
+    notes: tuple[str, ...] = ()
+    experiment: int | None = None
+    """Its number in the history, if anything was timed."""
+    trace: str | None = None
+    cancelled: bool = False
+
+
+_ARM_COLUMNS = (
+    Column("arm", "Arm", essential=True),
+    Column("kernels", "Kernels", "number"),
+    Column("correct", "Correct", essential=True),
+    Column("max_error", "Max error", "number", 7),
+    Column("median_us", "Median(μs)", "number", 1, essential=True),
+    Column("low_us", "Low", "number", 1),
+    Column("high_us", "High", "number", 1),
+    Column("ratio", "Ratio", "number", 3),
+    Column("verdict", "Verdict", essential=True),
+    Column("workspace_bytes", "Workspace(B)", "number"),
+    Column("gb_per_s", "GB/s", "number", 1),
+    Column("tflop_per_s", "TFLOP/s", "number", 3),
+    Column("registers", "Registers", "number"),
+    Column("shared_bytes", "Shared(B)", "number"),
+    Column("spill_bytes", "Spills(B)", "number"),
+)
+_DETAIL_COLUMNS = (
+    Column("workload", "Workload"),
+    Column("device", "Device"),
+    Column("samples", "Samples", "number"),
+    Column("ratio_low", "Ratio low", "number", 3),
+    Column("ratio_high", "Ratio high", "number", 3),
+    Column("host_us", "Host(μs)", "number", 1),
+    Column("plan_us", "Plan(μs)", "number", 1),
+    Column("ceiling_gb_per_s", "Copy GB/s", "number", 1),
+    Column("ceiling_tflop_per_s", "Matmul TFLOP/s", "number", 3),
+    Column("problem", "Problem"),
+)
+
+
+def report_table(report: Report, details: bool = True) -> Table:
+    """One row per arm. Registers, shared memory and spills are the largest among its kernels."""
+    common = {f"ceiling_{key}": value for key, value in asdict(report.ceilings).items()}
+    common |= {"workload": report.workload, "device": report.device.name}
+    records = [
+        asdict(arm)
+        | common
+        | {
+            key: max((getattr(kernel, key) for kernel in arm.resources), default=None)
+            for key in ("registers", "shared_bytes", "spill_bytes")
+        }
+        for arm in report.arms
+    ]
+    return Table.from_records(_ARM_COLUMNS + _DETAIL_COLUMNS * details, records, report.notes)
+
+
+def workloads_table() -> Table:
+    columns = (Column("workload", "Workload"), Column("description", "Description"), Column("knobs", "Knobs"))
+    records = [
+        {"workload": name, "description": w.description, "knobs": {k.name: k.default for k in w.own_knobs}}
+        for name, w in WORKLOADS.items()
+    ]
+    return Table.from_records(columns, records)
+
+
+def knobs_table(workload: Workload, device: str) -> Table:
+    columns = [
+        Column(key, key.capitalize()) for key in ("knob", "section", "default", "takes", "description")
+    ]
+    records = [
+        {
+            "knob": knob.name,
+            "section": knob.section,
+            "default": knob.default_on(device),
+            "takes": knob.accepts,
+            "description": knob.description,
+        }
+        for knob in workload.knobs
+    ]
+    return Table.from_records(columns, records)
+
+
+def groups_table(program: Program) -> Table:
+    """The fused groups, in execution order."""
+    graph, records = program.graph, []
+    for number, step in enumerate(program.steps, 1):
+        group = step.group
+        flags = [flag for flag in ("has_scale", "has_bias", "masked", "log_mode") if getattr(group, flag)]
+        records.append(
+            {
+                "group": number,
+                "kind": group.kind,
+                "operator": group.operator,
+                **{
+                    key: [graph[node].name for node in getattr(group, key)]
+                    for key in ("nodes", "inputs", "side_outputs", "epilogue")
+                },
+                "output": graph[group.output].name,
+                "dtype": group.dtype,
+                "bias": None if group.bias is None else graph[group.bias].name,
+                "flags": flags,
+                "scalars": {name: repr(value) for name, value in group.scalars.items()},
+                "integers": group.integers,
+                "permutation": list(group.permutation),
+                "kernel": step.kernel and step.kernel.name,
+            }
+        )
+    keys = "kind operator nodes inputs output side_outputs dtype bias epilogue flags scalars integers"
+    columns = [
+        Column(key, key.replace("_", " ").capitalize()) for key in [*keys.split(), "permutation", "kernel"]
+    ]
+    return Table.from_records([Column("group", "Group", "number"), *columns], records)

@@ -1,0 +1,101 @@
+"""The settings that every workload shares."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from optui.bench.knobs import Knob, choice, resolve, switch
+from optui.errors import OptuiError
+
+SM90_SHARED_BYTES = 232_448
+ATB_CAVEAT = "The ATB counterparts model ATB's switches in optui's own runtime. They do not predict ATB."
+
+
+def _tile(name: str, low: int, high: int, description: str) -> Knob:
+    powers = [1 << bit for bit in range(high.bit_length()) if 1 << bit >= low]
+    return choice(name, ["auto", *powers], description, "tiles")
+
+
+KNOBS = (
+    switch("dead_code", True, "Drop operators that no output needs", "fusion"),
+    switch("fold_constants", True, "Work out constant operators while planning", "fusion"),
+    switch("fuse_elementwise", True, "Join chains of elementwise and index-mapping operators", "fusion"),
+    switch("fuse_epilogue", True, "Fold bias, activations, gates and residuals into matmuls", "fusion"),
+    switch("fuse_rows", True, "Fold elementwise work into norms, softmax and reductions", "fusion"),
+    choice(
+        "tiles", ["auto", "hopper", "compact"], "Default tiles: for an H100, or for smaller chips", "tiles"
+    ),
+    _tile("block", 32, 65536, "Elements per program; in norms and reductions, per step along a row"),
+    _tile("block_rows", 1, 256, "Rows per program in norms, softmax and reductions"),
+    _tile("block_m", 16, 256, "Tile rows in matmul and convolution; queries in attention"),
+    _tile("block_n", 16, 256, "Tile columns in matmul and convolution; keys in attention"),
+    _tile("block_k", 16, 256, "Tile depth in matmul and convolution"),
+    _tile("warps", 1, 32, "Warps per program"),
+    choice("stages", ["auto", *range(1, 9)], "Pipeline depth in matmul, convolution and attention", "tiles"),
+    Knob("tolerance", "number", "0", "The largest error that counts as right; 0 goes by the dtype", "check"),
+    switch("graph_replay", False, "Capture each arm once and time its replays", "timing"),
+    choice("l2", ["cold", "warm"], "Whether the L2 cache is cleared before each timed call", "timing"),
+    choice("sync", ["off", "kernel", "operation"], "Wait for the device after each of these", "atb"),
+    switch("setup_cache", True, "Reuse the last call's plan while shapes and dtypes are unchanged", "atb"),
+    Knob("kernel_cache", "integer", "64", "Tiled kernels kept for when a plan is redone", "atb", high=1024),
+    switch("shuffle_k", False, "Start each matmul program at a different K tile", "atb"),
+    choice(
+        "workspace_algorithm", [1, 0, 2, 3], "0 no reuse, 1 first fit, 2 best fit, 3 split and join", "atb"
+    ),
+)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The values of `KNOBS`. A tile setting of 0 leaves the choice to the generator."""
+
+    dead_code: bool
+    fold_constants: bool
+    fuse_elementwise: bool
+    fuse_epilogue: bool
+    fuse_rows: bool
+    tiles: str
+    block: int
+    block_rows: int
+    block_m: int
+    block_n: int
+    block_k: int
+    warps: int
+    stages: int
+    tolerance: float
+    graph_replay: bool
+    l2: str
+    sync: str
+    setup_cache: bool
+    kernel_cache: int
+    shuffle_k: bool
+    workspace_algorithm: int
+
+    @classmethod
+    def from_values(cls, values: Mapping[str, Any]) -> Settings:
+        fields = {knob.name: values[knob.name] for knob in KNOBS}
+        for name, value in fields.items():
+            if name != "tiles" and isinstance(value, str) and (value == "auto" or value.isdigit()):
+                fields[name] = 0 if value == "auto" else int(value)
+        settings = cls(**fields)
+        if settings.graph_replay and settings.sync != "off":
+            raise OptuiError("graph_replay=on needs sync=off: a captured graph cannot wait for the device.")
+        if not 0 <= settings.tolerance < 1:
+            raise OptuiError("tolerance is a share of the largest value, so it must be from 0 to below 1.")
+        return settings
+
+    @classmethod
+    def of(cls, **changes: object) -> Settings:
+        """The defaults, but for `changes`."""
+        return cls.from_values(resolve(KNOBS, {name: str(value) for name, value in changes.items()}, "cuda"))
+
+    def on(self, device: str, shared_limit: int | None) -> Settings:
+        """With `tiles=auto` settled for a real device. Hopper's tiles do not fit in smaller chips."""
+        small = device == "npu" or (shared_limit or SM90_SHARED_BYTES) < SM90_SHARED_BYTES
+        return replace(self, tiles="compact") if small and self.tiles == "auto" else self
+
+    def unfused(self) -> Settings:
+        """One kernel per operator."""
+        return replace(self, fuse_elementwise=False, fuse_epilogue=False, fuse_rows=False)

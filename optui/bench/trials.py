@@ -1,0 +1,85 @@
+"""The worker as an executor for `optui.runs`, which orders the trials, judges them and keeps them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from statistics import median
+
+from msgspec.structs import replace
+
+from optui.bench.arms import GENERATED, arm_settings
+from optui.bench.client import Worker, WorkerError
+from optui.bench.program import lower
+from optui.bench.results import ArmResult, DeviceInfo
+from optui.bench.workloads import Workload
+from optui.errors import OptuiError
+from optui.runs.executor import Outcome, Request, Settings, Subject
+from optui.runs.leaderboard import Standing
+from optui.runs.verdict import FEWEST_SAMPLES, compare
+
+
+class BenchExecutor:
+    """A trial is one timing sample. Its settings are knobs, and `arm`."""
+
+    def __init__(
+        self,
+        worker: Worker,
+        workload: Workload,
+        device: DeviceInfo,
+        knobs: Mapping[str, str],
+        subject: Subject,
+    ) -> None:
+        self._worker, self._workload, self._device, self._knobs = worker, workload, device, knobs
+        self.subject = subject
+
+    def _split(self, settings: Settings) -> tuple[str, dict[str, str]]:
+        changes = {name: value for name, value in {**self._knobs, **settings}.items() if value is not None}
+        return changes.pop("arm"), changes
+
+    def objection(self, settings: Settings) -> str | None:
+        arm, changes = self._split(settings)
+        try:
+            values, common = self._workload.configure(changes, self._device.name)
+            common = common.on(self._device.name, self._device.shared_limit)
+            graph = self._workload.build and self._workload.graph(values)
+            kernels = lower(graph, arm_settings(arm, common)).kernels if graph and arm in GENERATED else []
+        except OptuiError as error:
+            return str(error)
+        limit = self._device.shared_limit
+        if limit and any(kernel.least_shared > limit for kernel in kernels):
+            return f"Its tiles need more than the device's {limit:,} bytes of shared memory."
+        return None
+
+    def run(self, request: Request) -> Outcome:
+        arm, changes = self._split(request.settings)
+        try:
+            sample = self._worker.ask("sample", arm=arm, changes=changes)
+        except WorkerError as error:
+            return Outcome(error=str(error), last_lines=error.last_lines)
+        return Outcome(value=sample["time_us"], details={"host_us": sample["host_us"]})
+
+
+def with_timing(arm: ArmResult, standing: Standing, against_eager: bool, work: tuple[int, int]) -> ArmResult:
+    """`work` is the least bytes and operations that the workload needs; 0 if not known."""
+    if standing.failures:
+        return replace(arm, verdict="failed", problem=standing.failures[-1].error)
+    if not (time := standing.median):
+        return arm
+    # The ratio to a baseline of exactly 1 μs is the time itself, so this is the interval of the time.
+    interval = compare([1.0] * FEWEST_SAMPLES, standing.values)
+    arm = replace(
+        arm,
+        median_us=time,
+        low_us=interval.low,
+        high_us=interval.high,
+        samples=len(standing.values),
+        host_us=median(trial.outcome.details["host_us"] for trial in standing.trials if trial.round >= 0),
+        gb_per_s=work[0] / time / 1e3 or None,
+        tflop_per_s=work[1] / time / 1e6 or None,
+    )
+    if not against_eager:
+        return arm
+    result = standing.comparison
+    return replace(
+        arm, ratio=result.ratio, ratio_low=result.low, ratio_high=result.high, verdict=result.verdict
+    )

@@ -1,0 +1,1 @@
+"""What runs in the user's Python. It needs the standard library, torch and Triton, and nothing else."""

@@ -1,0 +1,165 @@
+"""The five devices: where tensors live, and how a call is timed there."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import os
+import platform
+import sys
+import time
+from collections.abc import Callable
+from statistics import median
+from typing import Any
+
+import torch
+
+from optui.errors import OptuiError
+
+Call = Callable[[], Any]
+
+_SAMPLE_US = 25_000
+_FEWEST_CALLS, _MOST_CALLS = 3, 200
+_MEBIBYTE = 1 << 20
+
+
+class HostRuntime:
+    """The CPU behind the interface of `torch.cuda`, so that one timer serves every device."""
+
+    class Event:
+        def __init__(self, enable_timing: bool) -> None:
+            self._at = 0.0
+
+        def record(self) -> None:
+            self._at = time.perf_counter()
+
+        def elapsed_time(self, end: HostRuntime.Event) -> float:
+            return (end._at - self._at) * 1e3
+
+    def synchronize(self) -> None:
+        """Calls on the CPU have finished when they return."""
+
+
+class Device:
+    def __init__(self, name: str, runtime: Any = None, place: str = "cpu") -> None:
+        self.name, self.place = name, place
+        self.runtime: Any = runtime or HostRuntime()
+        self.accelerated = runtime is not None
+        self._flush: Any = None
+
+    def describe(self) -> dict[str, Any]:
+        if not self.accelerated:
+            processor = f"{platform.machine()} CPU, {torch.get_num_threads()} threads"
+            title = {"interpret": "Triton's interpreter", "compile": "sm_90 build"}.get(self.name, processor)
+            return {"title": title, "shared_limit": None}
+        properties = self.runtime.get_device_properties(self.runtime.current_device())
+        limit = getattr(properties, "shared_memory_per_block_optin", None)
+        return {"title": properties.name, "shared_limit": limit}
+
+    def synchronize(self) -> None:
+        self.runtime.synchronize()
+
+    def time(self, call: Call, cold: bool) -> tuple[float, float]:
+        """One sample: a call's time on the device, and the host's time to issue it, both in μs."""
+        pilot, _ = self._time(call, cold, 1)
+        # Clearing a CPU's caches takes longer than most calls.
+        most = 3 * _FEWEST_CALLS if cold and not self.accelerated else _MOST_CALLS
+        return self._time(call, cold, min(max(int(_SAMPLE_US / max(pilot, 1)), _FEWEST_CALLS), most))
+
+    def _time(self, call: Call, cold: bool, calls: int) -> tuple[float, float]:
+        # Cold calls are timed one by one, to leave the clearing out. Warm ones run back to back.
+        spans, per_span = (calls, 1) if cold else (1, calls)
+        events = [[self.runtime.Event(enable_timing=True) for _ in range(2)] for _ in range(spans)]
+        host = []
+        self.synchronize()
+        for start, end in events:
+            if cold:
+                self.clear_cache()
+            start.record()
+            for _ in range(per_span):
+                before = time.perf_counter()
+                call()
+                host.append(time.perf_counter() - before)
+            end.record()
+        # Times are read only now: on an NPU, reading one drains the host's task queue.
+        self.synchronize()
+        return median(start.elapsed_time(end) for start, end in events) * 1e3 / per_span, median(host) * 1e6
+
+    def clear_cache(self) -> None:
+        if self._flush is None:
+            # Several times the largest L2: 60 MB on an H200, 192 MB on an Ascend 910B.
+            size = 512 if self.place != "cpu" else 64
+            self._flush = torch.empty(size * _MEBIBYTE // 4, dtype=torch.int32, device=self.place)
+        self._flush.zero_()
+
+    def capture(self, call: Call) -> Call:
+        """A call that replays `call`'s kernels from a captured graph, and gives the same results."""
+        stream = self.runtime.Stream()
+        stream.wait_stream(self.runtime.current_stream())
+        with self.runtime.stream(stream):
+            call()  # Libraries set up their handles on first use, which a capture does not allow.
+        self.runtime.current_stream().wait_stream(stream)
+        graph = getattr(self.runtime, f"{self.name.upper()}Graph")()
+        with self.runtime.graph(graph):
+            results = call()
+
+        # The graph points into memory that only `call` keeps alive.
+        def replay(_owner: Call = call) -> Any:
+            graph.replay()
+            return results
+
+        return replay
+
+    def copy_bandwidth(self) -> float:
+        """GB/s of a large copy, counting bytes read and written."""
+        size = (1024 if self.place != "cpu" else 128) * _MEBIBYTE
+        source = torch.rand(size // 4, device=self.place)
+        target = torch.empty_like(source)
+        return 2 * size / self._best(lambda: target.copy_(source)) / 1e3
+
+    def matmul_rate(self, dtype: Any) -> float:
+        """TFLOP/s of the vendor's large matmul, on random data: zeros draw less power and run faster."""
+        side = 512 if self.place == "cpu" else 8192 if dtype.itemsize == 2 else 4096
+        a, b = (torch.randn(side, side, dtype=dtype, device=self.place) for _ in range(2))
+        return 2 * side**3 / self._best(lambda: a @ b.T) / 1e6
+
+    def _best(self, call: Call) -> float:
+        call()
+        return min(self.time(call, cold=False)[0] for _ in range(3))
+
+
+def has_triton() -> bool:
+    return importlib.util.find_spec("triton") is not None
+
+
+def require_triton(name: str) -> None:
+    if not has_triton():
+        package = "triton-ascend" if name == "npu" else "triton"
+        raise OptuiError(f"{sys.executable} has no Triton. Install it there: pip install {package}")
+
+
+def _has_npu() -> bool:
+    if not importlib.util.find_spec("torch_npu"):
+        return False
+    importlib.import_module("torch_npu")
+    return bool(torch.npu.is_available())
+
+
+def open_device(name: str) -> Device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "npu" if _has_npu() else "cpu"
+    if name in ("interpret", "compile"):
+        require_triton(name)
+    if name not in ("cuda", "npu"):
+        return Device(name)
+    if not (torch.cuda.is_available() if name == "cuda" else _has_npu()):
+        needs = "a CUDA build of torch and a GPU" if name == "cuda" else "torch_npu and an NPU"
+        raise OptuiError(
+            f"torch {torch.__version__} in {sys.executable} finds no {name} device; it needs {needs}. "
+            "The devices cpu, interpret and compile need neither."
+        )
+    if name == "npu":
+        os.environ.setdefault("TRITON_ALL_BLOCKS_PARALLEL", "1")  # Lifts the limit of 65,535 programs.
+    else:
+        torch.backends.cudnn.allow_tf32 = False  # fp32 means fp32 in every arm.
+    return Device(name, getattr(torch, name), name)

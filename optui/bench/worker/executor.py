@@ -1,0 +1,194 @@
+"""Running a graph in two phases, as CANN's aclnn does: plan, then execute."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from optui.bench.aclnn import INVALID_ARGUMENT, PlanError, TensorSpec, all_graph, require_arguments
+from optui.bench.graph import DTYPES, Graph, Node, contiguous_strides
+from optui.bench.program import KernelCache, Program, lower
+from optui.bench.settings import Settings
+from optui.bench.worker.modules import import_source
+
+TORCH_DTYPES = {name: getattr(torch, dtype.torch) for name, dtype in DTYPES.items()}
+_DTYPE_NAMES = {dtype: name for name, dtype in TORCH_DTYPES.items()}
+
+Allocate = Callable[[Node], Any]
+
+
+def spec_of(tensor: Any) -> TensorSpec:
+    dtype = _DTYPE_NAMES.get(tensor.dtype) or str(tensor.dtype).removeprefix("torch.")
+    return TensorSpec(tuple(tensor.shape), dtype, None if tensor.is_contiguous() else tensor.stride())
+
+
+class Setup:
+    """The part of a plan that depends only on shapes, dtypes and strides."""
+
+    def __init__(self, program: Program, folder: Path) -> None:
+        self.program = program
+        self.input_ids = [node.id for node in program.graph.inputs]
+        self.launchers: list[Any] = [
+            step.kernel
+            and getattr(import_source(step.kernel.source, folder), step.kernel.name)[(step.kernel.programs,)]
+            for step in program.steps
+        ]
+        self._workspace: Any = None
+        self._views: dict[int, Any] = {}
+
+    def views(self, workspace: Any) -> dict[int, Any]:
+        """The intermediate tensors, laid over `workspace`."""
+        if workspace is not self._workspace:
+            graph, self._workspace = self.program.graph, workspace
+            self._views = {
+                node: workspace[start : start + graph[node].bytes]
+                .view(TORCH_DTYPES[graph[node].dtype])
+                .view(graph[node].shape)
+                for node, start in self.program.workspace.offsets.items()
+            }
+        return self._views
+
+
+class Executor:
+    """A plan bound to its tensors. It can be executed any number of times."""
+
+    def __init__(self, setup: Setup, inputs: Sequence[Any], outputs: Sequence[Any], sync: str) -> None:
+        self.program = setup.program
+        self.workspace_bytes = setup.program.workspace.size
+        self.built: list[Any] = []
+        """What Triton returned for each launch of the last execution."""
+        self._setup, self._inputs, self._outputs, self._sync = setup, inputs, outputs, sync
+        self._place = inputs[0].device
+
+    def execute(
+        self,
+        workspace: Any = None,
+        allocate: Allocate | None = None,
+        synchronize: Callable[[], None] | None = None,
+    ) -> tuple[Any, ...]:
+        """`workspace` is a flat uint8 tensor of at least `workspace_bytes`."""
+        graph = self.program.graph
+        values = dict(zip(self._setup.input_ids, self._inputs, strict=True))
+        if self.workspace_bytes:
+            require_arguments(workspace=workspace)
+            if (
+                workspace.dtype != torch.uint8
+                or workspace.dim() != 1
+                or len(workspace) < self.workspace_bytes
+            ):
+                raise PlanError(INVALID_ARGUMENT, f"workspace must be {self.workspace_bytes} bytes of uint8.")
+            values |= self._setup.views(workspace)
+        for node, out in zip(graph.outputs, self._outputs, strict=False):
+            if out.is_contiguous():
+                values.setdefault(node, out)
+        allocate = allocate or self._allocate
+        synchronize = synchronize or self._synchronize
+        self.built = []
+        for step, launch in zip(self.program.steps, self._setup.launchers, strict=True):
+            group, kernel = step.group, step.kernel
+            if group.kind == "alias":
+                values[group.output] = values[group.inputs[0]].view(graph[group.output].shape)
+                continue
+            if group.kind == "torch":
+                values[group.output] = self._call_torch(graph[group.output], values)
+            for node in group.stored:
+                if node not in values:
+                    values[node] = allocate(graph[node])
+            if kernel and launch:
+                tensors = [values[node] for node in group.inputs + group.stored]
+                self.built.append(launch(*tensors, num_warps=kernel.warps, num_stages=kernel.stages))
+            if self._sync == "kernel":
+                synchronize()
+        results = tuple(values[node] for node in graph.outputs)
+        for result, out in zip(results, self._outputs, strict=False):
+            if result is not out:
+                out.copy_(result)
+        if self._sync == "operation":
+            synchronize()
+        return tuple(self._outputs) or results
+
+    def _allocate(self, node: Node) -> Any:
+        return torch.empty(node.shape, dtype=TORCH_DTYPES[node.dtype], device=self._place)
+
+    def _synchronize(self) -> None:
+        if self._place.type != "cpu":
+            getattr(torch, self._place.type).synchronize()
+
+    def _call_torch(self, node: Node, values: dict[int, Any]) -> Any:
+        tensors = [values[source] for source in node.inputs]
+
+        def decode(value: Any) -> Any:
+            if isinstance(value, list | tuple):
+                return [decode(item) for item in value]
+            if not isinstance(value, dict):
+                return value
+            if "tensor" in value:
+                return tensors[value["tensor"]]
+            return torch.device(value["device"]) if "device" in value else getattr(torch, value["torch"])
+
+        namespace, name, overload = node.attrs["target"].split(".")
+        operator = getattr(getattr(getattr(torch.ops, namespace), name), overload)
+        result = operator(
+            *decode(node.attrs["args"]), **{k: decode(v) for k, v in node.attrs["kwargs"].items()}
+        )
+        result = (result if node.attrs["item"] is None else result[node.attrs["item"]]).contiguous()
+        # A view into the workspace would change when its block is reused.
+        storage = result.untyped_storage().data_ptr()
+        shared = any(tensor.untyped_storage().data_ptr() == storage for tensor in tensors)
+        return result.clone() if shared else result
+
+
+class Operation:
+    """A graph with its caches. Generated source is saved in `folder`."""
+
+    def __init__(self, graph: Graph, settings: Settings, folder: Path) -> None:
+        self.graph, self.settings, self._folder = graph, settings, folder
+        self.kernel_cache = KernelCache(settings.kernel_cache)
+        self.setups = 0
+        """How many calls missed the setup cache."""
+        self._last: tuple[list[TensorSpec], Setup] | None = None
+
+    def plan(self, inputs: Sequence[Any], outputs: Sequence[Any] = ()) -> Executor:
+        """Check the tensors and size the workspace. Without `outputs`, each execution makes new ones."""
+        if any(tensor is None for tensor in (*inputs, *outputs)):
+            require_arguments(tensor=None)
+        specs = [spec_of(tensor) for tensor in (*inputs, *outputs)]
+        if not (self.settings.setup_cache and self._last and self._last[0] == specs):
+            self._last = specs, self._set_up(specs[: len(inputs)], specs[len(inputs) :])
+        return Executor(self._last[1], inputs, outputs, self.settings.sync)
+
+    def _set_up(self, inputs: list[TensorSpec], outputs: list[TensorSpec]) -> Setup:
+        nodes = list(self.graph.nodes)
+        expected = self.graph.inputs + [nodes[node] for node in self.graph.outputs if outputs]
+        if len(inputs) < len(self.graph.inputs):
+            require_arguments(**{expected[len(inputs)].name: None})
+        if len(inputs) + len(outputs) != len(expected):
+            raise PlanError(INVALID_ARGUMENT, f"The graph takes {len(expected)} tensors.")
+        for node, spec in zip(expected, inputs + outputs, strict=True):
+            if (spec.shape, spec.dtype) != (node.shape, node.dtype):
+                wanted = f"{node.dtype}{list(node.shape)}"
+                raise PlanError(
+                    INVALID_ARGUMENT, f"{node.name} is {spec.dtype}{list(spec.shape)}, not {wanted}."
+                )
+        for node, spec in zip(self.graph.inputs, inputs, strict=True):
+            strides = spec.strides or contiguous_strides(spec.shape)
+            nodes[node.id] = replace(node, attrs=node.attrs | {"strides": strides})
+        self.setups += 1
+        interpret = os.environ.get("TRITON_INTERPRET") == "1"
+        program = lower(Graph(tuple(nodes), self.graph.outputs), self.settings, interpret, self.kernel_cache)
+        return Setup(program, self._folder)
+
+
+def plan_all(x: Any, dim: Sequence[int], keepdim: bool, out: Any, folder: Path) -> tuple[int, Executor]:
+    """The counterpart of aclnnAllGetWorkspaceSize: the workspace's size in bytes, and an executor."""
+    require_arguments(self=x, dim=dim, keepdim=keepdim, out=out)
+    if not (torch.is_tensor(x) and torch.is_tensor(out) and x.device == out.device):
+        raise PlanError(INVALID_ARGUMENT, "self and out must be tensors on one device.")
+    graph = all_graph(spec_of(x), dim, keepdim, spec_of(out).dtype, tuple(out.shape))
+    executor = Operation(graph, Settings.of(), folder).plan([x], [out])
+    return executor.workspace_bytes, executor

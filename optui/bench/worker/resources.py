@@ -1,0 +1,76 @@
+"""What a kernel takes from a multiprocessor: from a real launch, or from an sm_90 build with no GPU."""
+
+from __future__ import annotations
+
+import re
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from optui.bench.graph import DTYPES
+from optui.bench.program import Program, Step
+from optui.bench.settings import SM90_SHARED_BYTES
+from optui.bench.worker.modules import import_source
+
+_SM90_REGISTERS = 65_536
+
+
+def _spills(built: Any, stack_bytes: int) -> int:
+    """The stack, less the arrays that are meant to be there: sin and cos keep one for huge arguments."""
+    arrays = re.findall(r"__local_depot\d+\[(\d+)\]", built.asm.get("ptx", ""))
+    return max(0, stack_bytes - sum(-(-int(size) // 8) * 8 for size in arrays))
+
+
+def launched(name: str, built: Any) -> dict[str, Any] | None:
+    """From the kernel that a launch returned. Other back ends than NVIDIA's may not say."""
+    if not getattr(built, "n_regs", None):
+        return None
+    # Triton gives the stack's size in 4-byte words.
+    spills, shared = _spills(built, 4 * built.n_spills), built.metadata.shared
+    return {"kernel": name, "registers": built.n_regs, "shared_bytes": shared, "spill_bytes": spills}
+
+
+def build_for_sm90(program: Program, step: Step, folder: Path) -> Any:
+    import triton
+    from triton.backends.compiler import GPUTarget
+
+    assert step.kernel
+    function = getattr(import_source(step.kernel.source, folder), step.kernel.name)
+    types = [DTYPES[program.graph[node].dtype].pointer for node in step.group.inputs + step.group.stored]
+    # A real launch sees that its pointers are aligned, and builds very different code for it.
+    aligned = {(position,): [["tt.divisibility", 16]] for position in range(len(types))}
+    source = triton.compiler.ASTSource(
+        function, dict(zip(function.arg_names, types, strict=True)), attrs=aligned
+    )
+    options = {"num_warps": step.kernel.warps, "num_stages": step.kernel.stages}
+    return triton.compile(source, target=GPUTarget("cuda", 90, 32), options=options)
+
+
+def usage(built: Any) -> dict[str, Any]:
+    import triton
+
+    with tempfile.NamedTemporaryFile(suffix=".cubin") as cubin:
+        cubin.write(built.asm["cubin"])
+        cubin.flush()
+        command = [triton.knobs.nvidia.cuobjdump.path, "--dump-resource-usage", cubin.name]
+        report = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    figures = {key: int(value) for key, value in re.findall(r"\b(REG|STACK):(\d+)", report)}
+    return {
+        "kernel": built.name,
+        "registers": figures["REG"],
+        "shared_bytes": built.metadata.shared,
+        "spill_bytes": _spills(built, figures["STACK"]),
+    }
+
+
+def launch_problem(used: dict[str, Any], warps: int) -> str | None:
+    """A kernel can build and still be too large to launch."""
+    if used["shared_bytes"] > SM90_SHARED_BYTES:
+        return (
+            f"{used['kernel']} needs {used['shared_bytes']:,} bytes of shared memory, and sm_90 has "
+            f"{SM90_SHARED_BYTES:,}. Use smaller tiles or fewer stages."
+        )
+    if used["registers"] * warps * 32 > _SM90_REGISTERS:
+        return f"{used['kernel']} needs more registers than sm_90 has. Use fewer warps."
+    return None

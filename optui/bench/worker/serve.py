@@ -1,0 +1,77 @@
+"""The worker's side of the conversation: one JSON line in, one JSON line out."""
+
+from __future__ import annotations
+
+import importlib.util
+import json
+import os
+import queue
+import signal
+import sys
+import threading
+import traceback
+from typing import IO, Any
+
+from optui.errors import OptuiError
+
+_LONGEST_MESSAGE = 600
+
+
+def serve() -> None:
+    # Workloads and libraries may print and read as they like, without touching the conversation.
+    requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "w")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    pending: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(requests, pending), daemon=True).start()
+    session: Any = None
+    while True:
+        arguments = json.loads(pending.get())
+        action = arguments.pop("action")
+        try:
+            if action == "open":
+                session = _open(**arguments)
+                answer = {"result": session.describe()}
+            else:
+                answer = {"result": getattr(session, action)(**arguments)}
+        except (Exception, SystemExit) as error:
+            if not isinstance(error, OptuiError):
+                traceback.print_exc()
+            answer = {"error": describe_failure(error)}
+        if "error" in answer:
+            # Outside the handler, whose traceback would keep the failed arm's tensors alive.
+            answer["fatal"] = session is None or not session.recover(answer["error"])
+        print(json.dumps(answer), file=answers, flush=True)
+
+
+def _listen(requests: IO[bytes], pending: queue.SimpleQueue[bytes]) -> None:
+    for line in requests:
+        pending.put(line)
+    # The pipe closes however optui ends, so even a hung kernel is not left holding the device.
+    if os.getpgrp() == os.getpid():
+        os.killpg(0, signal.SIGKILL)
+    os._exit(0)
+
+
+def _open(workload: str, device: str, cache: str) -> Any:
+    if not importlib.util.find_spec("torch"):
+        raise OptuiError(
+            f"{sys.executable} has no torch. Install it there (pip install torch triton), "
+            "or name a Python that has it with --python."
+        )
+    from optui.bench.worker.devices import open_device
+    from optui.bench.worker.session import Session
+
+    return Session(workload, open_device(device), cache)
+
+
+def describe_failure(error: BaseException) -> str:
+    if isinstance(error, OptuiError):
+        return str(error)
+    # Triton's compile errors quote the source first, and wrap the cause.
+    while type(error).__name__ in ("CompilationError", "InterpreterError") and error.__cause__:
+        error = error.__cause__
+    text = " ".join(str(getattr(error, "error_message", None) or error).split())[:_LONGEST_MESSAGE]
+    if isinstance(error, MemoryError) or any(s in text for s in ("out of memory", "can't allocate memory")):
+        return f"Out of memory. {text}".strip()
+    return f"{type(error).__name__}: {text}"

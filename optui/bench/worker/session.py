@@ -1,0 +1,260 @@
+"""One workload on one device: the actions that the worker answers, each with JSON values."""
+
+from __future__ import annotations
+
+import gc
+import sys
+import timeit
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from statistics import median
+from typing import Any, TypeVar
+
+import torch
+
+from optui.bench.arms import GENERATED, arm_settings
+from optui.bench.codegen.eager import torch_source
+from optui.bench.graph import Graph
+from optui.bench.program import lower
+from optui.bench.settings import Settings
+from optui.bench.worker import probes, resources
+from optui.bench.worker.check import GuardedMemory, Reference, random_inputs, results_of
+from optui.bench.worker.devices import Call, Device, has_triton, require_triton
+from optui.bench.worker.executor import TORCH_DTYPES, Operation
+from optui.bench.worker.modules import import_source
+from optui.bench.worker.userfile import UserFile
+from optui.bench.workloads import built_in, is_file
+from optui.errors import OptuiError
+
+Changes = Mapping[str, str]
+Item = TypeVar("Item")
+
+# A sweep takes turns among its arms; these many stay ready, with their tensors.
+_KEPT_CASES, _KEPT_ARMS = 8, 40
+_WARM_UP_CALLS = 2
+
+
+@dataclass
+class _Arm:
+    call: Call
+    facts: dict[str, Any]
+    direct: Call
+    """`call`, but never through a captured graph."""
+
+
+@dataclass
+class _Case:
+    """The workload at one shape. Each part is made when it is first needed."""
+
+    session: Session
+    values: dict[str, Any]
+    arms: dict[str, _Arm] = field(default_factory=dict)
+
+    @cached_property
+    def inputs(self) -> list[Any]:
+        file = self.session.file
+        return file.inputs(self.values) if file else random_inputs(self.graph, self.session.device.place)
+
+    @cached_property
+    def function(self) -> Callable[..., Any]:
+        file = self.session.file
+        return (
+            file.function if file else import_source(torch_source(self.graph), self.session.folder).function
+        )
+
+    @cached_property
+    def reference(self) -> Reference:
+        with self.session.file.blamed() if self.session.file else nullcontext():
+            return Reference.of(self.function, self.inputs)
+
+    @cached_property
+    def _traced(self) -> tuple[Graph, list[Any]]:
+        from optui.bench.worker.tracer import trace
+
+        return trace(self.function, self.inputs)
+
+    @cached_property
+    def graph(self) -> Graph:
+        return self._traced[0] if self.session.file else self.session.workload.graph(self.values)
+
+    @property
+    def graph_inputs(self) -> list[Any]:
+        return self._traced[1] if self.session.file else self.inputs
+
+
+def _recent(cache: dict[str, Item], key: str, limit: int, make: Callable[[], Item]) -> Item:
+    if key not in cache and len(cache) >= limit:
+        del cache[next(iter(cache))]
+    cache[key] = cache.pop(key) if key in cache else make()
+    return cache[key]
+
+
+class Session:
+    def __init__(self, workload: str, device: Device, folder: str | Path) -> None:
+        self.device, self.folder = device, Path(folder)
+        self.file = UserFile(Path(workload), device.place) if is_file(workload) else None
+        self.workload = self.file.workload if self.file else built_in(workload)
+        self._cases: dict[str, _Case] = {}
+        self._shared_limit = device.describe()["shared_limit"]
+        torch.set_grad_enabled(False)
+
+    def describe(self) -> dict[str, Any]:
+        versions = {"python": sys.version.split()[0], "torch": str(torch.__version__)}
+        if self.device.name != "cpu" and has_triton():
+            import triton
+
+            versions["triton"] = triton.__version__
+        workload = {key: value for key, value in asdict(self.workload).items() if key != "build"}
+        if self.file and self.file.uses_triton and self.device.name == "cpu":
+            workload["has_kernel"] = False
+        return {
+            "name": self.device.name,
+            **self.device.describe(),
+            "versions": versions,
+            "workload": workload,
+        }
+
+    def graph(self, changes: Changes) -> dict[str, Any]:
+        return self._case(changes)[0].graph.to_json()
+
+    def check(self, arm: str, changes: Changes) -> dict[str, Any]:
+        """Build the arm and compare its results with the reference."""
+        if self.device.name == "compile":
+            return self._build(arm, changes)
+        return self._arm(arm, changes).facts
+
+    def sample(self, arm: str, changes: Changes) -> dict[str, float]:
+        ready = self._arm(arm, changes)
+        if not ready.facts["correct"]:
+            raise OptuiError(f"It is wrong, so it was not timed. {ready.facts['problem']}")
+        time_us, host_us = self.device.time(ready.call, self._case(changes)[1].l2 == "cold")
+        return {"time_us": time_us, "host_us": host_us}
+
+    def footprint(self, arm: str, changes: Changes) -> dict[str, Any]:
+        """Launches and workspace of an arm that torch runs. Ask after timing: a profiler slows launches."""
+        call, device = self._arm(arm, changes).direct, self.device
+        if device.accelerated:
+            workspace = probes.device_workspace(device, call)
+            launches = probes.device_launches(device, call) if device.name == "cuda" else None
+            return {"kernels": launches, "workspace_bytes": workspace}
+        if arm != "eager":
+            return {}
+        return dict(zip(("kernels", "workspace_bytes"), probes.host_footprint(call), strict=True))
+
+    def ceilings(self, dtype: str | None) -> dict[str, float | None]:
+        rate = self.device.matmul_rate(TORCH_DTYPES[dtype]) if dtype else None
+        return {"gb_per_s": self.device.copy_bandwidth(), "tflop_per_s": rate}
+
+    def trace(self, arms: list[str], changes: Changes, folder: str) -> str:
+        calls = {arm: self._arm(arm, changes).call for arm in arms}
+        return probes.write_trace(self.device, calls, Path(folder), Path(self.workload.name).stem)
+
+    def release(self) -> None:
+        """Free every tensor. What is needed again is made again."""
+        self._cases.clear()
+        gc.collect()
+
+    def recover(self, failure: str) -> bool:
+        """Whether the worker can go on. A device fault spoils every later call in the process."""
+        if "Out of memory" in failure:
+            self.release()
+        try:
+            self.device.synchronize()
+        except RuntimeError:
+            return False
+        return True
+
+    def _case(self, changes: Changes) -> tuple[_Case, Settings, dict[str, Any]]:
+        values, settings = self.workload.configure(changes, self.device.name)
+        settings = settings.on(self.device.name, self._shared_limit)
+        shaping = {name: values[name] for name in self.file.input_knobs} if self.file else values
+        return (
+            _recent(self._cases, repr(shaping), _KEPT_CASES, lambda: _Case(self, shaping)),
+            settings,
+            values,
+        )
+
+    def _arm(self, arm: str, changes: Changes) -> _Arm:
+        case, settings, values = self._case(changes)
+        settings = arm_settings(arm, settings)
+        relevant = settings if arm in GENERATED else (settings.graph_replay, settings.tolerance)
+        key = repr((arm, relevant, arm == "custom" and values))
+        return _recent(case.arms, key, _KEPT_ARMS, lambda: self._prepare(arm, case, settings, values))
+
+    def _prepare(self, arm: str, case: _Case, settings: Settings, values: dict[str, Any]) -> _Arm:
+        reference = replace(case.reference, tolerance=settings.tolerance or case.reference.tolerance)
+        if arm in GENERATED:
+            call, results, facts = self._generated(case, settings)
+        else:
+            with self.file.blamed() if self.file else nullcontext():
+                call = self._in_torch(arm, case, values)
+                results, facts = results_of(call()), {}
+        self.device.synchronize()
+        error, problem = reference.compare(results)
+        problem, ready = facts.get("problem") or problem, call
+        if not problem and self.device.name != "interpret":
+            if settings.graph_replay and self.device.accelerated:
+                ready = self.device.capture(call)
+            for _ in range(_WARM_UP_CALLS):
+                results = results_of(ready())
+            # What is timed is a later call, perhaps a replay, so that has to be right as well.
+            error, problem = reference.compare(results)
+        verdict = {
+            "correct": not problem,
+            "max_error": error,
+            "tolerance": reference.tolerance,
+            "problem": problem,
+        }
+        return _Arm(ready, facts | verdict, call)
+
+    def _in_torch(self, arm: str, case: _Case, values: dict[str, Any]) -> Call:
+        function, inputs = case.function, case.inputs
+        if arm == "custom":
+            assert self.file
+            # Its own copies, so that a kernel that writes to them cannot spoil the other arms.
+            return self.file.kernel([tensor.clone() for tensor in inputs], values)
+        if arm == "compiled":
+            # Past this many shapes, torch.compile would quietly run eager.
+            torch._dynamo.config.cache_size_limit = torch._dynamo.config.accumulated_cache_size_limit = 4096
+            function = torch.compile(function, dynamic=False)
+        return lambda: function(*inputs)
+
+    def _generated(self, case: _Case, settings: Settings) -> tuple[Call, list[Any], dict[str, Any]]:
+        require_triton(self.device.name)
+        operation, inputs, device = (
+            Operation(case.graph, settings, self.folder),
+            case.graph_inputs,
+            self.device,
+        )
+        executor, memory = operation.plan(inputs), GuardedMemory(device.place)
+        workspace = memory.bytes(executor.workspace_bytes)
+        results = executor.execute(workspace, memory.tensor, device.synchronize)
+        names = [kernel.name for kernel in executor.program.kernels]
+        used = [resources.launched(name, built) for name, built in zip(names, executor.built, strict=True)]
+        facts = {
+            "kernels": executor.program.launches,
+            "workspace_bytes": executor.workspace_bytes,
+            "resources": [each for each in used if each],
+            "problem": None if memory.intact() else "A kernel wrote outside its tensor.",
+        }
+        if device.name != "interpret":
+            facts["plan_us"] = median(timeit.repeat(lambda: operation.plan(inputs), number=1)) * 1e6
+        return (
+            lambda: operation.plan(inputs).execute(workspace, None, device.synchronize),
+            list(results),
+            facts,
+        )
+
+    def _build(self, arm: str, changes: Changes) -> dict[str, Any]:
+        case, settings, _ = self._case(changes)
+        program = lower(case.graph, arm_settings(arm, settings))
+        used, problem = [], None
+        for step in program.steps:
+            if step.kernel:
+                used.append(resources.usage(resources.build_for_sm90(program, step, self.folder)))
+                problem = problem or resources.launch_problem(used[-1], step.kernel.warps)
+        sizes = {"kernels": program.launches, "workspace_bytes": program.workspace.size}
+        return {**sizes, "resources": used, "problem": problem}

@@ -1,0 +1,104 @@
+"""A user's workload file: `inputs`, `function`, and optionally `kernel` and `KNOBS`."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from optui.bench import settings
+from optui.bench.knobs import LARGEST, Knob, choice, switch
+from optui.bench.worker.executor import TORCH_DTYPES
+from optui.bench.worker.modules import import_file
+from optui.bench.worker.serve import describe_failure
+from optui.bench.workloads import Workload
+from optui.errors import OptuiError
+
+_RESERVED = {knob.name for knob in settings.KNOBS} | {"arm", "device"}
+
+
+class UserFile:
+    def __init__(self, path: Path, place: str) -> None:
+        self._path, self._place = path, place
+        sys.path.insert(
+            0, str(path.parent)
+        )  # It may import its neighbours, as it could when run as a script.
+        with self.blamed(), torch.device(place):
+            names = vars(import_file(path, "optui_user_workload"))
+        for needed in ("inputs", "function"):
+            if not callable(names.get(needed)):
+                raise OptuiError(f"{path.name} must define {needed}(). examples/bench_custom.py shows how.")
+        self.function: Callable[..., Any] = names["function"]
+        self._inputs, self._kernel, self._declared = (
+            names["inputs"],
+            names.get("kernel"),
+            names.get("KNOBS", {}),
+        )
+        if not isinstance(self._declared, dict):
+            raise OptuiError(f"KNOBS in {path.name} must be a dict of names and defaults.")
+        self.uses_triton = any(getattr(value, "__name__", "") == "triton" for value in names.values())
+        self.input_knobs = self._named_by(self._inputs)
+        knobs = tuple(self._knob(name, default) for name, default in self._declared.items())
+        title = (names["__doc__"] or "").strip().split("\n")[0]
+        self.workload = Workload(path.name, title, knobs, has_kernel=callable(self._kernel))
+
+    def _knob(self, name: str, default: Any) -> Knob:
+        if not str(name).isidentifier() or name in _RESERVED:
+            raise OptuiError(f"{self._path.name} cannot name a knob {name}. Try {str(name).upper()}.")
+        section, about = "shape" if name in self.input_knobs else "kernel", f"From {self._path.name}"
+        if isinstance(default, bool):
+            return switch(name, default, about, section)
+        if isinstance(default, list) and default:
+            return choice(name, default, about, section)
+        kinds = {int: "integer", float: "number", str: "text", tuple: "integers"}
+        if type(default) not in kinds:
+            raise OptuiError(f"The knob {name} must be a number, text, a bool, a shape or a list of choices.")
+        knob = Knob(name, kinds[type(default)], str(default), about, section, low=-LARGEST)
+        return replace(knob, default="x".join(map(str, default))) if isinstance(default, tuple) else knob
+
+    def _named_by(self, function: Callable[..., Any]) -> list[str]:
+        parameters = inspect.signature(function).parameters
+        takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+        return [name for name in self._declared if takes_any or name in parameters]
+
+    def _arguments(self, function: Callable[..., Any], values: Mapping[str, Any]) -> dict[str, Any]:
+        arguments = {}
+        for name in self._named_by(function):
+            value, declared = values[name], self._declared[name]
+            if isinstance(declared, list):
+                value = next(item for item in declared if str(item) == value)
+            arguments[name] = TORCH_DTYPES.get(value, value) if name.endswith("dtype") else value
+        return arguments
+
+    def inputs(self, values: Mapping[str, Any]) -> list[Any]:
+        with self.blamed(), torch.device(self._place):
+            made = self._inputs(**self._arguments(self._inputs, values))
+        made = [made] if torch.is_tensor(made) else made
+        if not isinstance(made, list | tuple) or not made or not all(map(torch.is_tensor, made)):
+            raise OptuiError(f"inputs() in {self._path.name} must return a tensor or a tuple of tensors.")
+        return [tensor.detach().to(self._place) for tensor in made]
+
+    def kernel(self, inputs: list[Any], values: Mapping[str, Any]) -> Callable[[], Any]:
+        kernel = self._kernel
+        assert kernel
+        arguments = self._arguments(kernel, values)
+        return lambda: kernel(*inputs, **arguments)
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Turn a failure into a message with the line of the file that it came from."""
+        try:
+            yield
+        except OptuiError:
+            raise
+        except (Exception, SystemExit) as error:
+            frames = traceback.extract_tb(error.__traceback__)
+            lines = [f", line {frame.lineno}" for frame in frames if frame.filename == str(self._path)]
+            raise OptuiError(f"{self._path.name}{''.join(lines[-1:])}: {describe_failure(error)}") from error

@@ -1,0 +1,269 @@
+"""The built-in workloads. Each is written as model code writes it, at the widths of an 8B Llama."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from optui.bench import settings
+from optui.bench.aclnn import TensorSpec, all_graph
+from optui.bench.builder import Builder, require
+from optui.bench.graph import DTYPES, Graph, Node, Shape
+from optui.bench.knobs import Knob, choice, find, resolve, suggest, switch
+from optui.bench.settings import Settings
+from optui.errors import OptuiError
+
+_EPS = 1e-5
+_MOST_BYTES = 2**42
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    description: str
+    own_knobs: tuple[Knob, ...]
+    build: Callable[..., Graph] | None = None
+    """None for a user's file, whose graph only the worker can trace."""
+    has_kernel: bool = False
+    """Whether a user's file brings a kernel of its own."""
+
+    @property
+    def knobs(self) -> tuple[Knob, ...]:
+        return self.own_knobs + settings.KNOBS
+
+    def knob(self, name: str) -> Knob:
+        return find(self.knobs, name)
+
+    def configure(self, changes: Mapping[str, str], device: str) -> tuple[dict[str, Any], Settings]:
+        """The values of its own knobs, and the shared settings."""
+        values = resolve(self.knobs, changes, device)
+        return {knob.name: values[knob.name] for knob in self.own_knobs}, Settings.from_values(values)
+
+    def graph(self, values: Mapping[str, Any]) -> Graph:
+        if self.build is None:
+            raise OptuiError(f"{self.name} has to be traced, which needs torch.")
+        graph = self.build(Builder(), **values)
+        require(max(node.bytes for node in graph.nodes) <= _MOST_BYTES, "That shape fits on no device.")
+        return graph
+
+
+WORKLOADS: dict[str, Workload] = {}
+
+
+def is_file(name: str) -> bool:
+    return name.endswith(".py")
+
+
+def built_in(name: str) -> Workload:
+    if (key := name.lower().replace("-", "_")) not in WORKLOADS:
+        raise OptuiError(f"No workload is named {name}. {suggest(name, list(WORKLOADS))} Or give a .py file.")
+    return WORKLOADS[key]
+
+
+def _workload(description: str, *knobs: Knob) -> Callable[[Callable[..., Graph]], None]:
+    def register(build: Callable[..., Graph]) -> None:
+        name = build.__name__.lstrip("_")
+        WORKLOADS[name] = Workload(name, description, knobs, build)
+
+    return register
+
+
+def _size(name: str, description: str, full: object, cpu: object, interpret: object) -> Knob:
+    kind = "integer" if isinstance(full, int) else "integers"
+    return Knob(name, kind, str(full), description, cpu_default=str(cpu), interpret_default=str(interpret))
+
+
+# Few CPUs have 16-bit matrix units, and emulating them would be all that a CPU run measured.
+_DTYPE = replace(choice("dtype", ["bf16", "fp16", "fp32"], "Element type"), cpu_default="fp32")
+_HIDDEN = _size("hidden", "Model width", 4096, 1024, 200)
+_INTERMEDIATE = _size("intermediate", "MLP width", 14336, 2048, 136)
+_HEADS = _size("heads", "Attention heads", 32, 8, 2)
+_HEAD_DIM = _size("head_dim", "Width of a head", 128, 64, 40)
+_QUERIES = _size("queries", "Query tokens", 4096, 256, 70)
+_KEYS = _size("keys", "Key tokens", 4096, 256, 70)
+
+
+def _tokens(full: int, cpu: int) -> Knob:
+    return _size("tokens", "Tokens in the batch", full, cpu, 37)
+
+
+def _rms_norm(g: Builder, x: Node, weight: Node) -> Node:
+    wide = g.cast(x, "fp32")
+    variance = g.reduce("mean", g.apply("pow", wide, exponent=2), [-1], keepdim=True)
+    normed = g.apply("mul", wide, g.apply("rsqrt", g.apply("add", variance, _EPS)))
+    return g.apply("mul", weight, g.cast(normed, x.dtype))
+
+
+def _weight(g: Builder, name: str, outputs: int, inputs: int, dtype: str) -> Node:
+    return g.input(name, (outputs, inputs), dtype, std=inputs**-0.5)
+
+
+@_workload(
+    "Residual add, then RMSNorm; returns both",
+    _tokens(16384, 1024),
+    _HIDDEN,
+    _DTYPE,
+    switch("residual", True, "Add a residual first"),
+    switch("torch_norm", False, "Call torch's own rms_norm, instead of writing it out as model code does"),
+)
+def _add_rmsnorm(g: Builder, tokens: int, hidden: int, dtype: str, residual: bool, torch_norm: bool) -> Graph:
+    x = g.input("x", (tokens, hidden), dtype)
+    if residual:
+        x = g.apply("add", x, g.input("residual", x.shape, dtype))
+    weight = g.input("weight", (hidden,), dtype, mean=1.0, std=0.2)
+    normed = g.norm("rms_norm", x, weight, None, _EPS) if torch_norm else _rms_norm(g, x, weight)
+    return g.graph(normed, x) if residual else g.graph(normed)
+
+
+@_workload("silu(gate) * up", _tokens(8192, 512), _INTERMEDIATE, _DTYPE)
+def _swiglu(g: Builder, tokens: int, intermediate: int, dtype: str) -> Graph:
+    gate, up = (g.input(name, (tokens, intermediate), dtype) for name in ("gate", "up"))
+    return g.graph(g.apply("mul", g.apply("silu", gate), up))
+
+
+@_workload("Rotary position embedding, rotate-half form", _tokens(32768, 2048), _HEADS, _HEAD_DIM, _DTYPE)
+def _rotary(g: Builder, tokens: int, heads: int, head_dim: int, dtype: str) -> Graph:
+    require(head_dim % 2 == 0, "head_dim must be even.")
+    x = g.input("x", (tokens, heads, head_dim), dtype)
+    cos, sin = (g.input(name, (tokens, 1, head_dim), dtype, std=0.7) for name in ("cos", "sin"))
+    first, second = g.slice(x, -1, 0, head_dim // 2), g.slice(x, -1, head_dim // 2, None)
+    rotated = g.concat([g.apply("neg", second), first], -1)
+    return g.graph(g.apply("add", g.apply("mul", x, cos), g.apply("mul", rotated, sin)))
+
+
+@_workload(
+    "A linear layer with bias and GELU",
+    _size("m", "Rows of the input", 4096, 256, 70),
+    _size("n", "Output features", 14336, 2048, 136),
+    _size("k", "Input features", 4096, 1024, 200),
+    _DTYPE,
+    switch("bias", True, "Add a bias"),
+    choice("activation", ["gelu", "gelu_tanh", "silu", "relu", "none"], "Applied to the result"),
+    choice("weight_layout", ["nk", "kn"], "How the weight is stored; torch's Linear uses nk"),
+)
+def _matmul_gelu(
+    g: Builder, m: int, n: int, k: int, dtype: str, bias: bool, activation: str, weight_layout: str
+) -> Graph:
+    x = g.input("x", (m, k), dtype)
+    weight = g.input("weight", (n, k) if weight_layout == "nk" else (k, n), dtype, std=k**-0.5)
+    result = g.matmul(x, g.transpose(weight) if weight_layout == "nk" else weight)
+    if bias:
+        result = g.apply("add", result, g.input("bias", (n,), dtype))
+    return g.graph(result if activation == "none" else g.apply(activation, result))
+
+
+@_workload(
+    "Scale, mask and softmax attention scores, in fp32",
+    _size("batch", "Sequences", 1, 1, 1),
+    _HEADS,
+    _size("queries", "Query tokens", 2048, 256, 19),
+    _size("keys", "Key tokens", 2048, 512, 70),
+    _DTYPE,
+    switch("mask", True, "Scale and mask the scores first"),
+    switch("log", False, "Log-softmax"),
+)
+def _masked_softmax(
+    g: Builder, batch: int, heads: int, queries: int, keys: int, dtype: str, mask: bool, log: bool
+) -> Graph:
+    scores = g.input("scores", (batch, heads, queries, keys), dtype, std=8.0 if mask else 1.0)
+    if not mask:
+        return g.graph(g.softmax(scores, log=log))
+    keep = g.input("keep", (queries, keys), "bool", zeros=0.25 if keys > 32 else 0.0)
+    scores = g.apply("where", keep, g.apply("mul", scores, 128**-0.5), -math.inf)
+    return g.graph(g.cast(g.softmax(g.cast(scores, "fp32"), log=log), dtype))
+
+
+@_workload(
+    "Flash attention with grouped keys and values",
+    _size("batch", "Sequences", 2, 1, 1),
+    _HEADS,
+    Knob("kv_heads", "integer", "0", "Key and value heads; 0 is a quarter of heads, if that divides", low=0),
+    _QUERIES,
+    _KEYS,
+    _HEAD_DIM,
+    _DTYPE,
+    choice("mask", ["causal", "none", "bool", "additive"], "What hides keys from queries"),
+)
+def _attention(
+    g: Builder,
+    batch: int,
+    heads: int,
+    kv_heads: int,
+    queries: int,
+    keys: int,
+    head_dim: int,
+    dtype: str,
+    mask: str,
+) -> Graph:
+    kv_heads = kv_heads or (heads if heads % 4 else heads // 4)
+    q = g.input("q", (batch, heads, queries, head_dim), dtype)
+    k, v = (g.input(name, (batch, kv_heads, keys, head_dim), dtype) for name in "kv")
+    hidden = None
+    if mask in ("bool", "additive"):
+        hidden = g.input("mask", (queries, keys), "bool" if mask == "bool" else dtype)
+    return g.graph(g.attention(q, k, v, hidden, causal=mask == "causal"))
+
+
+@_workload(
+    "Whether all elements along some dims are non-zero, as aclnnAll",
+    _size("shape", "Shape of the input", "64x4096x4096", "8x1024x1024", "3x37x200"),
+    Knob("dim", "integers", "-1", "Dims to reduce; none reduces everything", low=-64, high=64),
+    switch("keepdim", False, "Keep the reduced dims, with size 1"),
+    choice("dtype", DTYPES, "Element type"),
+    choice("out_dtype", ["bool", "uint8"], "Type of the result"),
+)
+def _reduce_all(g: Builder, shape: Shape, dim: Shape, keepdim: bool, dtype: str, out_dtype: str) -> Graph:
+    graph = all_graph(TensorSpec(shape, dtype), dim, keepdim, out_dtype, None)
+    # So few zeros that about half the results are true; plain random data would make them all alike.
+    x, length = graph[0], graph[0].size // graph[graph.outputs[0]].size
+    x = replace(x, attrs=x.attrs | {"zeros": 1 - 0.5 ** (1 / length)})
+    return Graph((x, *graph.nodes[1:]), graph.outputs)
+
+
+@_workload(
+    "A whole MLP block: RMSNorm, SwiGLU and residual", _tokens(4096, 128), _HIDDEN, _INTERMEDIATE, _DTYPE
+)
+def _mlp(g: Builder, tokens: int, hidden: int, intermediate: int, dtype: str) -> Graph:
+    x = g.input("x", (tokens, hidden), dtype)
+    normed = _rms_norm(g, x, g.input("norm_weight", (hidden,), dtype, mean=1.0, std=0.2))
+    gate = g.apply("silu", g.linear(normed, _weight(g, "gate_weight", intermediate, hidden, dtype)))
+    gated = g.apply("mul", gate, g.linear(normed, _weight(g, "up_weight", intermediate, hidden, dtype)))
+    down = g.linear(gated, _weight(g, "down_weight", hidden, intermediate, dtype))
+    return g.graph(g.apply("add", x, down))
+
+
+@_workload("LayerNorm with scale and bias", _tokens(16384, 1024), _HIDDEN, _DTYPE)
+def _layernorm(g: Builder, tokens: int, hidden: int, dtype: str) -> Graph:
+    x = g.input("x", (tokens, hidden), dtype, mean=0.5)
+    weight, bias = (g.input(name, (hidden,), dtype) for name in ("weight", "bias"))
+    return g.graph(g.norm("layer_norm", x, weight, bias, _EPS))
+
+
+@_workload(
+    "Token lookup, scaled, plus position embeddings",
+    _tokens(16384, 1024),
+    _HIDDEN,
+    _size("vocabulary", "Rows of the table", 128256, 8192, 101),
+    _DTYPE,
+)
+def _embedding(g: Builder, tokens: int, hidden: int, vocabulary: int, dtype: str) -> Graph:
+    table = g.input("table", (vocabulary, hidden), dtype, std=hidden**-0.5)
+    rows = g.embedding(table, g.input("ids", (tokens,), "int64", below=vocabulary))
+    return g.graph(g.apply("add", g.apply("mul", rows, hidden**0.5), g.input("positions", rows.shape, dtype)))
+
+
+@_workload(
+    "3x3 convolution, bias, ReLU and 2x2 max pooling",
+    _size("batch", "Images", 32, 2, 1),
+    _size("channels", "Input channels", 64, 32, 5),
+    _size("filters", "Output channels", 128, 32, 9),
+    _size("size", "Height and width", 56, 56, 11),
+    _DTYPE,
+)
+def _conv_pool(g: Builder, batch: int, channels: int, filters: int, size: int, dtype: str) -> Graph:
+    x = g.input("x", (batch, channels, size, size), dtype)
+    weight = g.input("weight", (filters, channels, 3, 3), dtype, std=(9 * channels) ** -0.5)
+    features = g.apply("relu", g.conv(x, weight, g.input("bias", (filters,), dtype), (1, 1), (1, 1)))
+    return g.graph(g.pool("max_pool", features, (2, 2), (2, 2), (0, 0)))

@@ -1,0 +1,84 @@
+"""Placing intermediate tensors in one workspace, by counterparts of ATB's four algorithms."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from optui.bench.graph import Graph
+from optui.bench.groups import Group
+
+ALIGNMENT = 512
+
+
+@dataclass
+class _Block:
+    offset: int
+    size: int
+    free: bool = False
+
+
+class Allocator:
+    """0 never reuses. 1 takes the first free block that fits, 2 the smallest. 3 splits and joins blocks."""
+
+    def __init__(self, algorithm: int) -> None:
+        self.algorithm = algorithm
+        self.peak = 0
+        self._blocks: list[_Block] = []
+
+    def allocate(self, size: int) -> int:
+        size = max(1, -(-size // ALIGNMENT)) * ALIGNMENT
+        fitting = [block for block in self._blocks if block.free and block.size >= size]
+        if not fitting:
+            end = self._blocks[-1].offset + self._blocks[-1].size if self._blocks else 0
+            self._blocks.append(_Block(end, size))
+            self.peak = max(self.peak, end + size)
+            return end
+        block = min(fitting, key=lambda each: each.size) if self.algorithm == 2 else fitting[0]
+        if self.algorithm == 3 and block.size > size:
+            rest = _Block(block.offset + size, block.size - size, free=True)
+            self._blocks.insert(self._blocks.index(block) + 1, rest)
+            block.size = size
+        block.free = False
+        return block.offset
+
+    def release(self, offset: int) -> None:
+        if self.algorithm == 0:
+            return
+        blocks: list[_Block] = []
+        for block in self._blocks:
+            block.free |= block.offset == offset
+            if self.algorithm == 3 and block.free and blocks and blocks[-1].free:
+                blocks[-1].size += block.size
+            else:
+                blocks.append(block)
+        # Dropping a free tail lets the next request grow over it.
+        while blocks and blocks[-1].free:
+            blocks.pop()
+        self._blocks = blocks
+
+
+@dataclass(frozen=True)
+class Workspace:
+    size: int
+    offsets: dict[int, int]
+    """By node. Inputs, outputs, aliases and what torch allocates for itself are not here."""
+
+
+def plan_workspace(graph: Graph, groups: list[Group], algorithm: int) -> Workspace:
+    owner = {node.id: node.id for node in graph.nodes}
+    last_use: dict[int, int] = {}
+    for step, group in enumerate(groups):
+        if group.kind == "alias":
+            owner[group.output] = owner[group.inputs[0]]
+        last_use |= {owner[node]: step for node in group.inputs + group.stored}
+    outputs = {owner[node] for node in graph.outputs}
+
+    allocator, offsets = Allocator(algorithm), {}
+    for step, group in enumerate(groups):
+        for node in group.stored:
+            if group.kind not in ("alias", "torch") and node not in outputs:
+                offsets[node] = allocator.allocate(graph[node].bytes)
+        for node in dict.fromkeys(owner[each] for each in group.inputs + group.stored):
+            if node in offsets and last_use[node] == step:
+                allocator.release(offsets[node])
+    return Workspace(allocator.peak, offsets)

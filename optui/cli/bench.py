@@ -1,0 +1,131 @@
+"""`optui bench`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, cast
+
+import click
+
+from optui.cli.output import emit, format_option
+from optui.cli.setting_options import split_assignment
+from optui.errors import OptuiError
+
+if TYPE_CHECKING:
+    from optui.bench.api import Bench
+    from optui.runs.runner import Runner
+
+_DEVICES = click.Choice(["auto", "cuda", "npu", "cpu", "interpret", "compile"])
+_ARMS = click.Choice(["eager", "unfused", "fused", "compiled", "custom"])
+
+
+@click.command("bench")
+@click.argument("workload", required=False)
+@click.option("--list", "listing", is_flag=True, help="List the built-in workloads.")
+@click.option("--knobs", is_flag=True, help="List the workload's knobs.")
+@click.option("--plan", is_flag=True, help="Show the fused groups, and run nothing.")
+@click.option("--source", is_flag=True, help="Print the generated Triton, and run nothing.")
+@click.option("--device", type=_DEVICES, default="auto", show_default=True)
+@click.option("--set", "assignments", multiple=True, metavar="KNOB=V", help="Set a knob; repeatable.")
+@click.option("--vary", multiple=True, metavar="KNOB=a,b,c", help="Tune over these values; repeatable.")
+@click.option("--budget", type=click.IntRange(min=1), help="Tune over only this many combinations.")
+@click.option("--fresh", is_flag=True, help="Tune from the start, even if the same sweep was interrupted.")
+@click.option("--arm", "arms", type=_ARMS, multiple=True, help="Run only these arms; repeatable.")
+@click.option("--python", metavar="PATH", help="The Python that has torch and Triton.")
+@click.option("--env", "variables", multiple=True, metavar="K=V", help="Set a variable for the worker.")
+@click.option("--repeat", type=click.IntRange(min=1), help="Timing samples of each arm.  [default: 9]")
+@click.option("--timeout", type=float, metavar="S", help="Fail an arm that takes longer.  [default: 600]")
+@click.option("--trace", "trace_folder", metavar="DIR", help="Also write a profiler trace under this folder.")
+@click.option("--show-log", is_flag=True, help="Pass the worker's output on to standard error.")
+@format_option
+def command(workload: str | None, output_format: str, **options: Any) -> None:
+    """Fuse a workload, generate its kernels, check them and time them.
+
+    WORKLOAD is a name from --list, or a .py file of your own.
+    """
+    from optui.bench.results import workloads_table
+
+    modes = [name for name in ("listing", "knobs", "plan", "source", "vary", "trace_folder") if options[name]]
+    if len(modes) > 1:
+        raise OptuiError("Give only one of --list, --knobs, --plan, --source, --vary and --trace.")
+    if (options["budget"] or options["fresh"]) and not options["vary"]:
+        raise OptuiError("--budget and --fresh go with --vary.")
+    if options["listing"]:
+        emit(workloads_table(), output_format)
+    elif workload is None:
+        raise OptuiError("Name a workload or a .py file. `optui bench --list` shows the workloads.")
+    elif options["knobs"] or options["plan"] or options["source"]:
+        _show(_bench(workload, options), options, output_format)
+    else:
+        _measure(_bench(workload, options), options, output_format)
+
+
+def _assignments(texts: Sequence[str], option: str) -> dict[str, str]:
+    return dict(split_assignment(text, option) for text in texts)
+
+
+def _bench(workload: str, options: dict[str, Any]) -> Bench:
+    from optui.bench.api import Bench, BenchListener, Job
+    from optui.cli.trial_printer import TrialPrinter
+
+    class Printer(TrialPrinter, BenchListener):
+        def step_started(self, text: str) -> None:
+            self.say(f"{text}…")
+
+        def trial_finished(self, *arguments: Any) -> None:
+            if options["vary"]:
+                super().trial_finished(*arguments)
+
+    keys = ("device", "python", "arms", "repeat", "timeout", "trace_folder")
+    job = Job(
+        workload,
+        knobs=_assignments(options["assignments"], "--set"),
+        environment={**_assignments(options["variables"], "--env")},
+        **{key: options[key] for key in keys if options[key] is not None},
+    )
+    return Bench(job, Printer(options["show_log"]))
+
+
+def _show(bench: Bench, options: dict[str, Any], output_format: str) -> None:
+    from optui.bench.preview import preview, source_text, torch_note
+    from optui.bench.results import groups_table, knobs_table
+    from optui.text import plural
+
+    job = bench.job
+    workload, graph = bench.describe(traced=not options["knobs"])
+    if options["knobs"]:
+        emit(knobs_table(workload, job.device), output_format)
+        return
+    program = preview(workload, job.knobs, job.device, "unfused" if "unfused" in job.arms else "fused", graph)
+    if options["source"]:
+        click.echo(source_text(program), nl=False)
+        return
+    total = f"{plural(program.launches, 'kernel')}, and {program.workspace.size:,} bytes of workspace."
+    emit(groups_table(program).with_notes(total, *torch_note(program)), output_format)
+
+
+def _measure(bench: Bench, options: dict[str, Any], output_format: str) -> None:
+    from optui.bench.results import report_table
+    from optui.runs.signals import cancel_on_signals
+    from optui.runs.tables import results_table
+
+    space: dict[str, list[str]] = {}
+    for name, listed in (split_assignment(text, "--vary") for text in options["vary"]):
+        space[name] = list(dict.fromkeys([*space.get(name, ()), *listed.split(",")]))
+    error = None
+    # A bench is cancelled just as a runner is.
+    with cancel_on_signals(cast("Runner", bench)) as received:
+        if space:
+            experiment = bench.tune(space, options["budget"], options["fresh"])
+            table, error = results_table(experiment), experiment.error
+            if experiment.resumable and not error:
+                table = table.with_notes("The same command goes on from there.")
+        else:
+            table = report_table(bench.run(), details=output_format in ("json", "csv"))
+    if not error or experiment.trials:
+        emit(table, output_format)
+    if error:
+        raise OptuiError(error)
+    if received:
+        sys.exit(128 + received[0])

@@ -1,0 +1,188 @@
+"""The accelerator path, on a stand-in for `torch.cuda` whose clock moves only as work is queued."""
+
+import importlib.util
+import os
+import subprocess
+import sys
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from optui.bench.workloads import WORKLOADS, Workload
+from optui.errors import OptuiError
+
+SCRIPT = Path(__file__).parents[2] / "benchmarks" / "gpu_bench.py"
+
+
+class FakeCuda:
+    """As strict as the real one: no reading an event that has not happened, no waiting during a capture."""
+
+    def __init__(self):
+        self.queued_us = self.finished_us = 0.0
+        self.capturing, self.replays, self.faulted, self.shared = None, 0, False, 232_448
+        runtime = self
+
+        class Event:
+            def __init__(self, enable_timing):
+                assert enable_timing
+
+            def record(self):
+                self.at = runtime.queued_us
+
+            def elapsed_time(self, end):
+                assert end.at <= runtime.finished_us, "device not ready"
+                return (end.at - self.at) / 1e3
+
+        class CUDAGraph:
+            cost = 0
+
+            def replay(self):
+                runtime.replays += 1
+                runtime.launch(self.cost)
+
+        self.Event, self.CUDAGraph = Event, CUDAGraph
+        self.Stream = self.current_stream = lambda: SimpleNamespace(wait_stream=lambda other: None)
+        self.stream, self.current_device = nullcontext, lambda: 0
+
+    def launch(self, us):
+        if self.capturing:
+            self.capturing.cost += us
+        else:
+            self.queued_us += us
+
+    def synchronize(self):
+        assert not self.capturing, "operation not permitted when stream is capturing"
+        if self.faulted:
+            raise RuntimeError("CUDA error: an illegal memory access was encountered")
+        self.finished_us = self.queued_us
+
+    @contextmanager
+    def graph(self, graph):
+        self.capturing = graph
+        yield
+        self.capturing = None
+
+    def get_device_properties(self, index):
+        return SimpleNamespace(name="Stand-in", shared_memory_per_block_optin=self.shared)
+
+
+@pytest.fixture
+def device(torch, monkeypatch):
+    """Each generated kernel takes 4 ms, a torch function 10 ms, and clearing the cache 1 ms."""
+    from triton.runtime.interpreter import GridExecutor
+
+    from optui.bench.worker import devices, session
+
+    device = devices.Device("cuda", FakeCuda(), "cpu")
+    run_kernel, in_torch = GridExecutor.__call__, session.Session._in_torch
+
+    def launch(*arguments, **options):
+        device.runtime.launch(4000)
+        run_kernel(*arguments, **options)
+        return SimpleNamespace(n_regs=40, n_spills=2, asm={}, metadata=SimpleNamespace(shared=32))
+
+    def charged(self, *arguments):
+        call = in_torch(self, *arguments)
+        return lambda: device.runtime.launch(10_000) or call()
+
+    monkeypatch.setattr(GridExecutor, "__call__", launch)
+    monkeypatch.setattr(session.Session, "_in_torch", charged)
+    monkeypatch.setattr(torch, "compile", lambda function, dynamic: function)
+    monkeypatch.setattr(device, "clear_cache", lambda: device.runtime.launch(1000))
+    monkeypatch.setattr(Workload, "configure", lambda *a, real=Workload.configure: real(*a[:2], "interpret"))
+    return device
+
+
+@pytest.fixture
+def swiglu(device, kernel_folder):
+    from optui.bench.worker.session import Session
+
+    return lambda: Session("swiglu", device, kernel_folder)
+
+
+@pytest.mark.parametrize("l2", ["cold", "warm"])
+def test_times_come_from_events_and_leave_the_cache_clearing_out(swiglu, device, l2):
+    session = swiglu()
+    times = [session.sample(arm, {"l2": l2})["time_us"] for arm in ("eager", "unfused", "fused")]
+    assert times == pytest.approx([10_000, 8000, 4000])
+    before = device.runtime.queued_us
+    session.sample("fused", {"l2": l2})
+    assert device.runtime.queued_us - before == 7 * (5000 if l2 == "cold" else 4000)
+
+
+def test_a_launch_reports_its_resources(swiglu):
+    facts = swiglu().check("fused", {})
+    assert facts["resources"] == [
+        {"kernel": "fused_mul", "registers": 40, "shared_bytes": 32, "spill_bytes": 8}
+    ]
+
+
+def test_an_arm_outside_the_tolerance_is_not_timed(swiglu):
+    session, strict = swiglu(), {"tolerance": "1e-5"}
+    assert session.check("eager", {})["correct"] and not session.check("eager", strict)["correct"]
+    with pytest.raises(OptuiError, match="not timed"):
+        session.sample("fused", strict)
+
+
+def test_graph_replay_times_replays(swiglu, device):
+    assert swiglu().sample("unfused", {"graph_replay": "on"})["time_us"] == pytest.approx(8000)
+    assert device.runtime.replays == 2 + 1 + 3
+
+
+def test_a_device_fault_ends_the_worker_and_other_failures_do_not(swiglu, device):
+    assert swiglu().recover("Out of memory.")
+    device.runtime.faulted = True
+    assert not swiglu().recover("RuntimeError")
+
+
+def test_a_smaller_chip_gets_compact_tiles(swiglu, device):
+    assert swiglu()._case({})[1].tiles == "auto"
+    device.runtime.shared = 166_912
+    assert [swiglu()._case({"tiles": tiles})[1].tiles for tiles in ("auto", "hopper")] == [
+        "compact",
+        "hopper",
+    ]
+
+
+@pytest.fixture
+def script():
+    spec = importlib.util.spec_from_file_location("gpu_bench", SCRIPT)
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    return module
+
+
+def test_the_gpu_script_tunes_and_does_not_pass_what_it_did_not_measure(
+    script, device, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(device, "copy_bandwidth", lambda: 1.0)
+    monkeypatch.setattr(device, "matmul_rate", lambda dtype: 1.0)
+    report, status = script.run(device, ["swiglu"], 1e6, tmp_path)
+    result = report["workloads"]["swiglu"]
+    assert status == 2 and result["tried"] == len(script.FLAT)
+    assert result["arms"]["tuned"]["median_us"] == pytest.approx(4000)
+    assert [row["tuned"] for row in report["targets"]] == [
+        None,
+        pytest.approx(37 * 136 * 6 / 4e6),
+        *[None] * 7,
+    ]
+
+
+def test_the_gpu_script_s_targets(script):
+    arms = {arm: {"median_us": us} for arm, us in (("eager", 400), ("compiled", 90), ("tuned", 100))}
+    results = {name: {"arms": arms, "bytes": 270e6} for name in script.CANDIDATES}
+    figures = [figure for _, figure, _ in script.targets(results, 3000, "tuned")]
+    assert figures == pytest.approx([0.9] * 5 + [4, 0.9, 4, 4])
+    for name, candidates in script.CANDIDATES.items():
+        assert all(WORKLOADS[name].configure(knobs, "cuda") for knobs in candidates)
+
+
+def test_the_gpu_script_needs_none_of_optui_s_dependencies(torch):
+    blocked = "msgspec click rich pandas scipy platformdirs textual".split()  # noqa: SIM905
+    code = f"import runpy, sys; sys.modules.update(dict.fromkeys({blocked})); runpy.run_path({str(SCRIPT)!r}, run_name='__main__')"
+    command = [sys.executable, "-c", code, "--device", "interpret", "rotary"]
+    lines = subprocess.check_output(command, text=True, env=os.environ).splitlines()
+    assert [line.split()[1:3] for line in lines[:3]] == [
+        [arm, "error"] for arm in ("eager", "unfused", "fused")
+    ]

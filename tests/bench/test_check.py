@@ -1,0 +1,62 @@
+"""The check has to be able to fail."""
+
+import math
+
+import pytest
+
+from optui.bench.graph import Node
+from optui.errors import OptuiError
+from tests.bench.test_kernels import workload_graph
+
+
+@pytest.fixture
+def check(torch):
+    from optui.bench.worker import check
+
+    return check
+
+
+def test_the_reference_ignores_the_function_s_own_narrowing(torch, check):
+    x = torch.randn(100)
+    reference = check.Reference.of(lambda x: x.half().float() * 2, [x])
+    assert torch.equal(reference.results[0], x.double() * 2)
+    assert reference.tolerance == check.TOLERANCES[torch.float16]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "problem"),
+    [
+        (lambda y: [y * 1.001], "is off by 0.001"),
+        (lambda y: [y.index_fill(0, y.argmin(), math.nan)], "NaN"),
+        (lambda y: [y[1:]], "shape"),
+        (lambda y: [y, y], "2 tensors"),
+        # Each of these errors is too small to show beside the one large value.
+        (lambda y: [y + 5e-5], "is off"),
+    ],
+)
+def test_wrong_results_are_caught(torch, check, spoil, problem):
+    x = torch.randn(1000).index_fill(0, torch.tensor(0), 30)
+    reference = check.Reference.of(lambda x: x.softmax(0), [x])
+    assert reference.compare([x.softmax(0)])[1] is None
+    assert problem in reference.compare(spoil(x.softmax(0)))[1]
+
+
+def test_unwritten_results_and_overruns_are_caught(torch, check):
+    memory = check.GuardedMemory("cpu")
+    for dtype, wanted in (("bool", torch.ones(4, dtype=torch.bool)), ("bf16", torch.zeros(4))):
+        unwritten = memory.tensor(Node(0, "cast", (), (4,), dtype))
+        assert check.Reference([wanted], 1.0).compare([unwritten])[1]
+    assert memory.intact()
+    unwritten.as_strided((5,), (1,)).zero_()
+    assert not memory.intact()
+
+
+def test_a_function_that_changes_its_inputs_is_refused(torch, check):
+    with pytest.raises(OptuiError, match="changes its inputs"):
+        check.Reference.of(lambda x: x.mul_(2), [torch.ones(3)])
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "bf16"])
+def test_the_data_for_reduce_all_gives_both_answers(check, dtype):
+    (x,) = check.random_inputs(workload_graph("reduce_all", shape="400x500", dtype=dtype), "cpu")
+    assert 120 < x.bool().all(-1).sum() < 280
