@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import math
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -12,10 +11,11 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from optui.bench.arms import ARMS, DEVICES, GENERATED, TIMED, acts_on, arms_on
+from optui.bench.arms import GENERATED, TIMED, acts_on, arms_on
 from optui.bench.client import Cancelled, Worker, WorkerError, default_python
 from optui.bench.cost import least_bytes, matrix_flops
 from optui.bench.graph import CONTRACTIONS, Graph
+from optui.bench.job import Job, checked
 from optui.bench.knobs import Knob
 from optui.bench.notes import device_notes, result_notes
 from optui.bench.preview import knob_notes, preview, torch_note
@@ -28,26 +28,6 @@ from optui.runs.experiment import Experiment, Plan
 from optui.runs.history import History
 from optui.runs.leaderboard import standings
 from optui.runs.runner import Listener, Runner
-
-DEFAULT_REPEAT = 9
-DEFAULT_TIMEOUT = 600.0
-
-
-class Job(msgspec.Struct, frozen=True):
-    workload: str
-    """A built-in name, or the path of a .py file."""
-    device: str = "auto"
-    knobs: dict[str, str] = {}
-    """Those that the user changed."""
-    python: str | None = None
-    environment: dict[str, str | None] = {}
-    """Edits to the worker's environment. None removes a variable."""
-    arms: tuple[str, ...] = ()
-    """None named means all that the device offers."""
-    repeat: int = DEFAULT_REPEAT
-    timeout: float = DEFAULT_TIMEOUT
-    """Seconds for one step, such as building and checking one arm."""
-    trace_folder: str | None = None
 
 
 class BenchListener(Listener):
@@ -63,16 +43,18 @@ class BenchListener(Listener):
 class Bench:
     """Does one of `describe`, `run` and `tune`, which block. `cancel` may be called from any thread.
 
-    OptuiError means that nothing could be measured. The failure of an arm is part of the result.
+    OptuiError means that nothing could be measured; it is a `Cancelled` if the worker was still starting.
+    The failure of an arm is part of the result.
     """
 
     def __init__(
         self, job: Job, listener: BenchListener | None = None, history: History | None = None
     ) -> None:
-        self.job = job = _checked(job)
+        self.job = job = checked(job)
         self._listener, self._history = listener or BenchListener(), history
         self._cancelled = threading.Event()
         self._runner: Runner | None = None
+        self._report: Report
         self._worker = Worker(
             job.workload,
             job.device,
@@ -283,23 +265,3 @@ class Bench:
 
 def _with_last_lines(error: WorkerError) -> str:
     return str(error) + (f" Its last lines: {' | '.join(error.last_lines)}" if error.last_lines else "")
-
-
-def _checked(job: Job) -> Job:
-    """Find what is wrong with a job before paying for a worker."""
-    if job.device not in DEVICES:
-        raise OptuiError(f"No device is named {job.device}. There are: {', '.join(DEVICES)}.")
-    if unknown := set(job.arms) - set(ARMS):
-        raise OptuiError(f"No arm is named {min(unknown)}. There are: {', '.join(ARMS)}.")
-    if job.repeat < 1 or not 0 < job.timeout < math.inf:
-        raise OptuiError("Repeats must be 1 or more, and the time limit a positive number of seconds.")
-    if is_file(job.workload):
-        path = Path(job.workload).expanduser().absolute()
-        if not path.is_file():
-            raise OptuiError(f"There is no file {job.workload}.")
-        return replace(job, workload=str(path))
-    workload = built_in(job.workload)
-    values, _ = workload.configure(job.knobs, job.device)
-    if job.device != "auto":
-        workload.graph(values)
-    return replace(job, workload=workload.name)

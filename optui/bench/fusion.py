@@ -44,12 +44,13 @@ def fuse(graph: Graph, settings: Settings) -> tuple[Graph, list[Group]]:
         graph = passes.find_rms_norms(graph)
     graph = passes.split_reductions(graph)
 
+    epilogues = _epilogues(graph) if settings.fuse_epilogue else set()
     drafts: list[_Draft] = []
     uses: dict[int, dict[_Draft, Use]] = {node.id: {} for node in graph.nodes}
     for node in reversed(graph.nodes):
         if node.op == "input":
             continue
-        homes = _homes(node, uses[node.id], node.id in graph.outputs, settings)
+        homes = _homes(node, uses[node.id], node.id in graph.outputs, node.id in epilogues, settings)
         if not homes:
             drafts.append(_Draft(node.id))
             homes = {drafts[-1]: Use.ALIGNED}
@@ -62,7 +63,21 @@ def fuse(graph: Graph, settings: Settings) -> tuple[Graph, list[Group]]:
     return graph, [describe_group(graph, d.members, d.side_outputs) for d in reversed(drafts)]
 
 
-def _homes(node: Node, uses: dict[_Draft, Use], is_output: bool, settings: Settings) -> dict[_Draft, Use]:
+def _epilogues(graph: Graph) -> set[int]:
+    """Elementwise work that a product could do on its result, without making that result larger."""
+    readers = graph.readers()
+    found: set[int] = set()
+    for node in graph.nodes:
+        for source in map(graph.__getitem__, node.inputs if node.op in ELEMENTWISE | {"reshape"} else ()):
+            follows = (source.op in CONTRACTIONS or source.id in found) and len(readers[source.id]) == 1
+            if follows and node.size == source.size and node.bytes <= source.bytes:
+                found.add(node.id)
+    return found
+
+
+def _homes(
+    node: Node, uses: dict[_Draft, Use], is_output: bool, is_epilogue: bool, settings: Settings
+) -> dict[_Draft, Use]:
     """The existing groups that will compute this node; none if it needs its own."""
     if not uses or node.op == "torch":
         return {}
@@ -75,7 +90,8 @@ def _homes(node: Node, uses: dict[_Draft, Use], is_output: bool, settings: Setti
     computed_once = needed_elsewhere or node.op in ANCHORS | WINDOWS
     if uses[draft] > (Use.ALIGNED if computed_once else Use.INDEXED):
         return {}
-    if node.op in ANCHORS | WINDOWS and draft.anchor:
+    # Between a product and a norm, a bias or a residual goes with the product, which saves a store.
+    if draft.anchor and (node.op in ANCHORS | WINDOWS or (is_epilogue and draft.anchor not in CONTRACTIONS)):
         return {}
     if not _enabled(node.op if node.op in ANCHORS else draft.anchor, settings):
         return {}

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import click
 
+from optui.bench.arms import ARMS, DEVICES
 from optui.cli.output import emit, format_option
 from optui.cli.setting_options import split_assignment
 from optui.errors import OptuiError
@@ -16,9 +17,6 @@ if TYPE_CHECKING:
     from optui.bench.api import Bench
     from optui.runs.runner import Runner
 
-_DEVICES = click.Choice(["auto", "cuda", "npu", "cpu", "interpret", "compile"])
-_ARMS = click.Choice(["eager", "unfused", "fused", "compiled", "custom"])
-
 
 @click.command("bench")
 @click.argument("workload", required=False)
@@ -26,12 +24,14 @@ _ARMS = click.Choice(["eager", "unfused", "fused", "compiled", "custom"])
 @click.option("--knobs", is_flag=True, help="List the workload's knobs.")
 @click.option("--plan", is_flag=True, help="Show the fused groups, and run nothing.")
 @click.option("--source", is_flag=True, help="Print the generated Triton, and run nothing.")
-@click.option("--device", type=_DEVICES, default="auto", show_default=True)
+@click.option("--device", type=click.Choice(DEVICES), default="auto", show_default=True)
 @click.option("--set", "assignments", multiple=True, metavar="KNOB=V", help="Set a knob; repeatable.")
 @click.option("--vary", multiple=True, metavar="KNOB=a,b,c", help="Tune over these values; repeatable.")
 @click.option("--budget", type=click.IntRange(min=1), help="Tune over only this many combinations.")
 @click.option("--fresh", is_flag=True, help="Tune from the start, even if the same sweep was interrupted.")
-@click.option("--arm", "arms", type=_ARMS, multiple=True, help="Run only these arms; repeatable.")
+@click.option(
+    "--arm", "arms", type=click.Choice(ARMS), multiple=True, help="Run only these arms; repeatable."
+)
 @click.option("--python", metavar="PATH", help="The Python that has torch and Triton.")
 @click.option("--env", "variables", multiple=True, metavar="K=V", help="Set a variable for the worker.")
 @click.option("--repeat", type=click.IntRange(min=1), help="Timing samples of each arm.  [default: 9]")
@@ -66,7 +66,8 @@ def _assignments(texts: Sequence[str], option: str) -> dict[str, str]:
 
 
 def _bench(workload: str, options: dict[str, Any]) -> Bench:
-    from optui.bench.api import Bench, BenchListener, Job
+    from optui.bench.api import Bench, BenchListener
+    from optui.bench.job import Job
     from optui.cli.trial_printer import TrialPrinter
 
     class Printer(TrialPrinter, BenchListener):
@@ -108,24 +109,26 @@ def _show(bench: Bench, options: dict[str, Any], output_format: str) -> None:
 def _measure(bench: Bench, options: dict[str, Any], output_format: str) -> None:
     from optui.bench.results import report_table
     from optui.runs.signals import cancel_on_signals
-    from optui.runs.tables import results_table
 
     space: dict[str, list[str]] = {}
     for name, listed in (split_assignment(text, "--vary") for text in options["vary"]):
         space[name] = list(dict.fromkeys([*space.get(name, ()), *listed.split(",")]))
-    error = None
     # A bench is cancelled just as a runner is.
     with cancel_on_signals(cast("Runner", bench)) as received:
         if space:
-            experiment = bench.tune(space, options["budget"], options["fresh"])
-            table, error = results_table(experiment), experiment.error
-            if experiment.resumable and not error:
-                table = table.with_notes("The same command goes on from there.")
+            _tune(bench, space, options, output_format)
         else:
-            table = report_table(bench.run(), details=output_format in ("json", "csv"))
-    if not error or experiment.trials:
-        emit(table, output_format)
-    if error:
-        raise OptuiError(error)
+            emit(report_table(bench.run(), details=output_format in ("json", "csv")), output_format)
     if received:
         sys.exit(128 + received[0])
+
+
+def _tune(bench: Bench, space: dict[str, list[str]], options: dict[str, Any], output_format: str) -> None:
+    from optui.runs.tables import results_table
+
+    experiment = bench.tune(space, options["budget"], options["fresh"])
+    if experiment.trials or not experiment.error:
+        notes = ["The same command goes on from there."] * experiment.resumable
+        emit(results_table(experiment).with_notes(*notes), output_format)
+    if experiment.error:
+        raise OptuiError(experiment.error)

@@ -1,7 +1,6 @@
 """The accelerator path, on a stand-in for `torch.cuda` whose clock moves only as work is queued."""
 
 import importlib.util
-import os
 import subprocess
 import sys
 from contextlib import contextmanager, nullcontext
@@ -180,9 +179,10 @@ def test_the_gpu_script_s_targets(script):
 
 def test_the_gpu_script_needs_none_of_optui_s_dependencies(torch):
     blocked = "msgspec click rich pandas scipy platformdirs textual".split()  # noqa: SIM905
-    code = f"import runpy, sys; sys.modules.update(dict.fromkeys({blocked})); runpy.run_path({str(SCRIPT)!r}, run_name='__main__')"
+    code = f"import runpy, sys; sys.modules.update(dict.fromkeys({blocked})); "
+    code += f"runpy.run_path({str(SCRIPT)!r}, run_name='__main__')"
     command = [sys.executable, "-c", code, "--device", "interpret", "rotary"]
-    lines = subprocess.check_output(command, text=True, env=os.environ).splitlines()
+    lines = subprocess.check_output(command, text=True).splitlines()
     assert [line.split()[1:3] for line in lines[:3]] == [
         [arm, "error"] for arm in ("eager", "unfused", "fused")
     ]

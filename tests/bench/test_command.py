@@ -11,7 +11,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from optui.bench.api import Bench, BenchListener, Job
+from optui.bench.api import Bench, BenchListener
+from optui.bench.job import Job
 from optui.bench.results import DeviceInfo
 from optui.bench.trials import BenchExecutor
 from optui.bench.workloads import WORKLOADS
@@ -32,7 +33,8 @@ def by_arm(result):
 @pytest.fixture
 def user_file(tmp_path):
     def write(text):
-        start = "import os, signal, time, torch\ndef inputs(): return torch.randn(64)\ndef function(x): return x * 2\n"
+        start = "import os, signal, time, torch\ndef inputs(): return torch.randn(64)\n"
+        start += "def function(x): return x * 2\n"
         (tmp_path / "mine.py").write_text(start + textwrap.dedent(text))
         return str(tmp_path / "mine.py")
 
@@ -164,6 +166,20 @@ def test_tuning_a_user_s_kernel_through_a_crash_a_wrong_answer_and_a_full_memory
     assert samples["also_right"] == 3 and samples["crash"] == samples["wrong"] == samples["huge"] == 0
     notes = " ".join(result["notes"])
     assert "crashed (Segmentation fault)" in notes and "not timed" in notes and "Out of memory" in notes
+
+
+@needs_torch
+def test_a_cancelled_sweep_goes_on_where_it_stopped():
+    class Impatient(BenchListener):
+        def trial_finished(self, experiment, trial):
+            if len(experiment.trials) == 4:
+                first.cancel()
+
+    job, space = Job("swiglu", "cpu", {"l2": "warm"}, arms=("eager",), repeat=3), {"tokens": ["2", "4"]}
+    first = Bench(job, Impatient())
+    stopped, finished = first.tune(space), Bench(job).tune(space)
+    assert (stopped.state, finished.state, finished.id) == ("cancelled", "done", stopped.id)
+    assert finished.trials[:4] == stopped.trials and len(finished.trials) > 12
 
 
 @needs_torch

@@ -60,6 +60,15 @@ def test_a_residual_is_epilogue_and_not_bias():
     assert (down.group.kind, down.group.bias, len(down.group.epilogue)) == ("matmul", None, 1)
 
 
+def test_work_between_a_product_and_a_norm_goes_with_the_product():
+    g = Builder()
+    x, weight, bias = g.input("x", (4, 8), "bf16"), g.input("w", (8, 8), "bf16"), g.input("b", (8,), "bf16")
+    total = g.apply("add", g.linear(x, weight, bias), x)
+    graph = g.graph(g.norm("rms_norm", g.cast(total, "fp32"), None, None, 1e-5), total)
+    assert planned(graph)[0] == [["permute", "matmul", "add", "add"], ["cast", "rms_norm"]]
+    assert planned(graph, fuse_epilogue="off")[0][1] == ["add", "add", "cast", "rms_norm"]
+
+
 def test_flags_and_parameters():
     def only(kind):
         return planned(KINDS[kind]("fp32"))[1][0]

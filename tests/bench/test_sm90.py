@@ -93,6 +93,14 @@ def test_every_kind_and_random_graphs_build(build):
     assert all(built.values()) and misfits(built) == []
 
 
+def test_a_real_launch_runs_the_very_code_that_was_built_ahead_of_time(tmp_path):
+    pytest.importorskip("torch")
+    command = [sys.executable, Path(__file__).with_name("launch_sm90.py"), tmp_path]
+    launches = json.loads(subprocess.check_output(command, env={**os.environ, "TRITON_INTERPRET": "0"}))
+    assert len(launches) == 6
+    assert [each["launched"] for each in launches] == [each["planned"] for each in launches]
+
+
 def test_tiles_that_are_too_large_are_caught(build):
     graph = full_size("matmul_gelu", activation="none", bias="off")
     built = build({"deep": (graph, {"block_k": 128, "stages": 4}), "cramped": (graph, {"warps": 4})})

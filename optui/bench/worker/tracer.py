@@ -29,6 +29,8 @@ def trace(function: Callable[..., Any], inputs: Sequence[Any]) -> tuple[Graph, l
         # An empty table removes in-place operators but keeps attention and norms whole, on any device.
         exported = torch.export.export(Wrapper(), tuple(inputs), strict=False).run_decompositions({})
     except Exception as error:
+        if "DataDependent" in type(error).__name__:
+            raise OptuiError("The function cannot be traced: what it does depends on the data.") from error
         raise OptuiError(f"The function cannot be traced. {describe_failure(error)[:300]}") from error
 
     builder = Builder()

@@ -1,0 +1,51 @@
+"""What to bench, where, and how."""
+
+import math
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from optui.bench.arms import ARMS, DEVICES
+from optui.bench.workloads import built_in, is_file
+from optui.errors import OptuiError
+
+DEFAULT_REPEAT = 9
+DEFAULT_TIMEOUT = 600.0
+
+
+class Job(msgspec.Struct, frozen=True):
+    workload: str
+    """A built-in name, or the path of a .py file."""
+    device: str = "auto"
+    knobs: dict[str, str] = {}
+    """Those that the user changed."""
+    python: str | None = None
+    environment: dict[str, str | None] = {}
+    """Edits to the worker's environment. None removes a variable."""
+    arms: tuple[str, ...] = ()
+    """None named means all that the device offers."""
+    repeat: int = DEFAULT_REPEAT
+    timeout: float = DEFAULT_TIMEOUT
+    """Seconds for one step, such as building and checking one arm."""
+    trace_folder: str | None = None
+
+
+def checked(job: Job) -> Job:
+    """Find what is wrong with a job before paying for a worker."""
+    if job.device not in DEVICES:
+        raise OptuiError(f"No device is named {job.device}. There are: {', '.join(DEVICES)}.")
+    if unknown := set(job.arms) - set(ARMS):
+        raise OptuiError(f"No arm is named {min(unknown)}. There are: {', '.join(ARMS)}.")
+    if job.repeat < 1 or not 0 < job.timeout < math.inf:
+        raise OptuiError("Repeats must be 1 or more, and the time limit a positive number of seconds.")
+    if is_file(job.workload):
+        path = Path(job.workload).expanduser().absolute()
+        if not path.is_file():
+            raise OptuiError(f"There is no file {job.workload}.")
+        return replace(job, workload=str(path))
+    workload = built_in(job.workload)
+    values, _ = workload.configure(job.knobs, job.device)
+    if job.device != "auto":
+        workload.graph(values)
+    return replace(job, workload=workload.name)
