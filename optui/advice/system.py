@@ -14,7 +14,7 @@ from optui.readers.tasks import where
 from optui.settings.catalogue import catalogue
 from optui.settings.problems import find_problems
 from optui.table import Table
-from optui.text import duration, plural
+from optui.text import duration
 
 _IDLE_SHARE = 0.1
 _SMALL_BYTES = 1e6
@@ -81,7 +81,7 @@ def small_collectives(case: Case) -> Iterator[Finding]:
     if len(small) >= max(_FEWEST_SMALL, 0.2 * len(collectives)) and case.matters(stake):
         yield Finding(
             "small-collectives",
-            f"{len(small):,} of {plural(len(collectives), 'collective')} are small, so latency sets their time.",
+            f"{len(small):,} of {len(collectives):,} collectives are small, so latency sets their time.",
             stake,
             "Merge them into larger buckets."
             + (" For inference, try HCCL_OP_EXPANSION_MODE=AIV." if case.is_ascend else ""),

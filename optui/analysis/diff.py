@@ -1,6 +1,7 @@
 """Comparing two task tables, group by group."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -63,12 +64,25 @@ class Comparison:
             self._sheets[grouping.key] = Sheet(self._compare(grouping), "size_us")
         return self._sheets[grouping.key]
 
+    @cached_property
+    def spans_us(self) -> tuple[float, float] | None:
+        """From each side's first task to its last. A change in idle time shows here and in no operator."""
+        spans = []
+        for side, steps in zip((self.base, self.new), self._steps, strict=True):
+            tasks = side.tasks.frame[["start_ns", "duration_ns"]]
+            tasks = tasks.iloc[np.append(self._rows(side, False), self._rows(side, True))].dropna()
+            if side.tasks.timing_fault or tasks.empty:
+                return None
+            span = (tasks["start_ns"] + tasks["duration_ns"]).max() - tasks["start_ns"].min()
+            spans.append(span / 1000 / (steps if self.per_step else 1))
+        return spans[0], spans[1]
+
     def names_behind(self, grouping: Grouping, key: GroupKey) -> list[list[str]]:
         """The task names in a compared row: the baseline's, then the new capture's."""
         self.sheet(grouping)
         return [
             side.tasks.frame["name"]
-            .iloc[in_group(frame, self._rows(side, grouping), key)]
+            .iloc[in_group(frame, self._rows(side, grouping.communication), key)]
             .dropna()
             .unique()
             .tolist()
@@ -77,7 +91,7 @@ class Comparison:
 
     def _compare(self, grouping: Grouping) -> Table:
         sides = (self.base, self.new)
-        rows = [self._rows(side, grouping) for side in sides]
+        rows = [self._rows(side, grouping.communication) for side in sides]
         frames = [side.tasks.frame.copy(deep=False) for side in sides]
         notes = self._notes()
         for field in {"name", "type"}.intersection(grouping.keys):
@@ -103,8 +117,8 @@ class Comparison:
             (*grouping.key_columns, *columns), _joined(base, new, grouping), notes
         ).with_notes()
 
-    def _rows(self, side: Explorer, grouping: Grouping) -> NDArray[np.intp]:
-        rows = side.rows(grouping.communication)
+    def _rows(self, side: Explorer, communication: bool) -> NDArray[np.intp]:
+        rows = side.rows(communication)
         return rows[side.tasks.frame["step"].notna().to_numpy()[rows]] if self.per_step else rows
 
     @staticmethod

@@ -146,3 +146,13 @@ class Explorer:
 
 def _decimals(counter: str) -> int:
     return 0 if "cycles" in counter or "fops" in counter else 3
+
+
+def nearest_row(table: Table, key: GroupKey, near: int) -> int:
+    """The position of the row with this key that is nearest to `near`; `near` itself if there is none."""
+    if len(in_group(table.frame, table.rows[near : near + 1], key)):
+        return near
+    has_key = np.zeros(len(table.frame), bool)
+    has_key[in_group(table.frame, table.rows, key)] = True
+    found = np.flatnonzero(has_key[table.rows])
+    return int(found[np.abs(found - near).argmin()]) if len(found) else near

@@ -57,9 +57,10 @@ def _options(*options: Callable[[Any], Any]) -> Callable[[Callback], Callback]:
 encoding_option = click.option(
     "--encoding", default="utf-8", show_default=True, callback=_encoding, help="Encoding of CSV files."
 )
+rank_option = click.option("--rank", callback=_rank, metavar="N|all")
 capture_options = _options(
     click.option("--run", help="A number from `optui list`, -2 for the last but one, or part of a path."),
-    click.option("--rank", callback=_rank, metavar="N|all"),
+    rank_option,
     click.option("--device", type=click.IntRange(0)),
     click.option("--step", type=click.IntRange(0)),
     encoding_option,

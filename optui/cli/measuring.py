@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from optui.cli.job_options import JobChoice, chosen_job, job_options
 from optui.cli.output import Callback, emit, format_option
 from optui.cli.setting_options import setting_options
 from optui.errors import OptuiError
@@ -26,17 +27,9 @@ _USABLE_WITH_RESUME = ("resume", "show_log", "output_format")
 
 
 @dataclass(frozen=True)
-class Measuring:
+class Measuring(JobChoice):
     """The values of `measuring_options`."""
 
-    words: tuple[str, ...]
-    workload: str | None
-    repeat: int | None
-    warmup: int | None
-    metric: str | None
-    device_time: bool
-    higher_is_better: bool
-    timeout: float | None
     out: Path | None
     resume: int | None
     show_log: bool
@@ -47,15 +40,7 @@ class Measuring:
 def measuring_options(callback: Callback) -> Callback:
     options = (
         setting_options,
-        click.option("--repeat", type=click.IntRange(min=1), help="Measured runs of each arm.  [default: 5]"),
-        click.option(
-            "--warmup", type=click.IntRange(min=0), help="Runs of each arm before those.  [default: 1]"
-        ),
-        click.option("--metric", metavar="REGEX", help="Measure a number in the output, not wall time."),
-        click.option("--device-time", is_flag=True, help="Measure the device time of the trial's capture."),
-        click.option("--higher-is-better", is_flag=True, help="For a rate such as tokens/s."),
-        click.option("--timeout", type=float, metavar="S", help="Fail a trial after this many seconds."),
-        click.option("--workload", metavar="NAME", help="Run this workload of optui.toml."),
+        job_options,
         click.option(
             "--out", type=click.Path(path_type=Path), help="Keep the trials' folders under this one."
         ),
@@ -95,28 +80,12 @@ def resume(options: Measuring, number: int) -> None:
 def _prepare(options: Measuring, plan_fields: dict[str, Any]) -> tuple[WorkloadExecutor, Plan]:
     from msgspec.structs import replace
 
-    from optui.config import load_config
     from optui.runs.experiment import Plan
-    from optui.runs.workload import Job, WorkloadExecutor, named_job
+    from optui.runs.workload import WorkloadExecutor
 
-    job, counts = Job(options.words), [("repeat", options.repeat), ("warmup", options.warmup)]
-    if options.workload:
-        if options.words:
-            raise OptuiError("Give a command or --workload, not both.")
-        config = load_config()
-        job, entry = named_job(config, options.workload), config.workloads[options.workload]
-        counts = [("repeat", entry.repeat), ("warmup", entry.warmup), *counts]
-    if options.metric or options.device_time:
-        job = replace(job, metric=options.metric, device_time=options.device_time, higher_is_better=False)
-    job = replace(
-        job,
-        higher_is_better=job.higher_is_better or options.higher_is_better,
-        timeout=job.timeout if options.timeout is None else options.timeout,
-        watched=str(options.out) if options.out else None,
-        force=options.force,
-    )
-    plan_fields |= {name: count for name, count in counts if count is not None}
-    return WorkloadExecutor(job), Plan(**plan_fields)
+    job, counts = chosen_job(options)
+    job = replace(job, watched=str(options.out) if options.out else None, force=options.force)
+    return WorkloadExecutor(job), Plan(**plan_fields | counts)
 
 
 def _carry_out(runner: Runner, options: Measuring, notes: list[str]) -> None:

@@ -1,13 +1,11 @@
 """`optui tune`."""
 
-import re
 from typing import Any
 
 import click
 
 from optui.cli.measuring import COMMAND_LAST, Measuring, measure, measuring_options, resume
-from optui.cli.setting_options import chosen_settings, split_assignment
-from optui.errors import OptuiError
+from optui.cli.setting_options import chosen_settings
 
 
 @click.command("tune", context_settings=COMMAND_LAST)
@@ -33,16 +31,12 @@ def command(
     --set, --unset and --preset apply to every arm, the baseline too. The same command line goes on with
     an interrupted sweep.
     """
+    from optui.runs.space import parse_space
+
     options = Measuring(**values)
     if options.resume is not None:
         resume(options, options.resume)
         return
-    if not vary:
-        raise OptuiError("Give the values to try, as in --vary TASK_QUEUE_ENABLE=1,2.")
-    space: dict[str, tuple[str, ...]] = {}
-    for text in vary:
-        name, listed = split_assignment(text, "--vary")
-        choices = [choice.replace("\\,", ",") for choice in re.split(r"(?<!\\),", listed)]
-        space[name] = tuple(dict.fromkeys([*space.get(name, ()), *choices]))
+    space = parse_space(vary)
     baseline, cautions = chosen_settings(assignments, removals, presets)
     measure(options, cautions, fresh=fresh, space=space, baseline=baseline, budget=budget, seed=seed)

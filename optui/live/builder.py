@@ -65,6 +65,7 @@ class Builder:
         empty = {name.replace("wait_ns", "wait_us") for name in frame.columns if frame[name].isna().all()}
         timeline = _first_timeline(tasks, scope)
         return Shown(
+            run,
             captures,
             explorer,
             facts,

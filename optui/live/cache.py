@@ -17,7 +17,7 @@ import pyarrow as pa
 from optui.captures.model import Capture
 from optui.captures.probe import stamp
 from optui.readers.load import SourceChangedError, read_capture
-from optui.readers.tasks import Request, Tasks
+from optui.readers.tasks import Request, Tasks, rewrite
 
 MEMORY_BYTES = 256 << 20
 DISK_BYTES = 2 << 30
@@ -72,7 +72,7 @@ class TaskCache:
         except (OSError, KeyError, ValueError, pa.ArrowException):
             return None
         for name in frame.select_dtypes("category"):  # Arrow forgets the type of no categories.
-            frame[name] = frame[name].cat.rename_categories(frame[name].cat.categories.astype("str"))
+            frame[name] = rewrite(frame[name], str)
         return Tasks(frame, **msgspec.structs.asdict(about))
 
     def _to_disk(self, key: str, tasks: Tasks) -> None:

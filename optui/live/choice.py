@@ -29,12 +29,13 @@ def ranks_to_show(run: Run, rank: RankChoice) -> tuple[Capture, ...]:
     return tuple(chosen or run.readable)[:1]
 
 
+def run_holding(runs: Sequence[Run], path: Path) -> Run | None:
+    return next((run for run in runs if run.holds(path)), None)
+
+
 def run_to_show(runs: Sequence[Run], choice: Choice, shown: Sequence[Capture]) -> Run | None:
     """None keeps what is on screen: the last good table beats an older run or half a file."""
-    if choice.run:
-        run = next((run for run in runs if run.holds(choice.run)), None)
-    else:
-        run = newest_readable(runs)
+    run = run_holding(runs, choice.run) if choice.run else newest_readable(runs)
     if run is None or not run.readable:
         return None
     if not shown:

@@ -95,7 +95,7 @@ class Loader:
         if job.run and job.table_key != self._shown_key:
             self._show(job, job.run, builder)
         shown = self._snapshot.shown
-        chip = resolve_chip(shown and shown.facts, job.choice.soc, job.host)
+        chip = resolve_chip(shown.facts if shown else None, job.choice.soc, job.host)
         self._update(chip=chip, error=None)
         if not job.run or not shown:
             return

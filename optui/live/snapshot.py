@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from optui.analysis.timeline import Timeline
     from optui.captures.facts import Facts
     from optui.captures.model import Capture
+    from optui.captures.runs import Run
     from optui.hardware.chip import Chip
     from optui.readers.transfers import Transfers
     from optui.table import Table
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 class Shown:
     """The captures on screen, ready to query."""
 
+    run: Run
+    """As it was when they were read."""
     captures: tuple[Capture, ...]
     explorer: Explorer
     facts: Facts

@@ -1,0 +1,45 @@
+"""`optui watch`."""
+
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import click
+
+from optui.cli.choosing import PATH, encoding_option, rank_option
+from optui.cli.job_options import JobChoice, chosen_job, job_options
+from optui.cli.screen import open_screen, require_terminal, screen_options
+
+
+@click.command("watch")
+@click.argument("path", type=PATH)
+@click.option("--baseline", type=PATH, help="Show every run compared with this capture.")
+@click.option("--soc", metavar="NAME", help="The chip, where the capture or the host does not settle it.")
+@click.option("--poll", is_flag=True, help="Use no file events, only polling.")
+@click.option("--pid", type=click.IntRange(1), help="Show this process's environment, not this shell's.")
+@rank_option
+@encoding_option
+@job_options
+@screen_options
+@click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="[-- COMMAND...]")
+def command(baseline: Path | None, **options: Any) -> None:
+    """Open the screen on the captures under PATH, which need not exist yet. `r` reruns COMMAND."""
+    from optui.captures.selection import select
+    from optui.hardware.resolve import resolve_chip
+    from optui.runs.workload import WorkloadExecutor
+    from optui.settings.source import read_environment
+    from optui.tui.options import WatchOptions
+
+    require_terminal()
+    # A mistake in these is easier to read and correct here than on the screen.
+    if options["soc"]:
+        resolve_chip(name=options["soc"])
+    if options["pid"]:
+        read_environment(options["pid"])
+    job, counts = chosen_job(
+        JobChoice(**{field.name: options.pop(field.name) for field in fields(JobChoice)})
+    )
+    if job.command:
+        WorkloadExecutor(job)
+    pinned = select(baseline.absolute(), encoding=options["encoding"]).run if baseline else None
+    open_screen(WatchOptions(baseline=pinned, job=job, **counts | options))

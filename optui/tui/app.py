@@ -1,0 +1,203 @@
+"""The app: it starts the background work and carries its results to the screen."""
+
+import asyncio
+import signal
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, TypeVar
+
+from textual.app import App, SystemCommand
+from textual.message import Message
+from textual.screen import Screen
+
+from optui.analysis.query import Query
+from optui.captures.runs import Run
+from optui.captures.watcher import Watcher
+from optui.config import Config, load_config
+from optui.errors import OptuiError, explain
+from optui.live.browser import Browser
+from optui.live.choice import Choice
+from optui.live.lab import Lab
+from optui.live.loader import Loader
+from optui.live.snapshot import Snapshot
+from optui.runs.history import History
+from optui.settings.edits import Edits
+from optui.settings.source import read_environment
+from optui.text import visible
+from optui.tui.help import palette_commands, unknown_key_ids
+from optui.tui.main_screen import MainScreen
+from optui.tui.options import WatchOptions
+from optui.tui.tabs.base import Pane
+from optui.tui.terminal import AsciiDriver, LenientDriver, abandon_terminal
+from optui.tui.themes import SIXTEEN_COLOURS, load_themes
+
+Result = TypeVar("Result")
+
+
+class Call(Message):
+    """Work that another thread wants done on the screen's."""
+
+    def __init__(self, call: Callable[[], object]) -> None:
+        super().__init__()
+        self.call = call
+
+
+class OptuiApp(App[None], inherit_bindings=False):
+    CSS_PATH = "optui.tcss"
+    TITLE = "optui"
+
+    def __init__(self, options: WatchOptions) -> None:
+        self.options = options
+        self._start_problems: list[str] = []
+        try:
+            self.config = load_config()
+        except OptuiError as error:
+            self.config = Config()
+            self._start_problems.append(f"Using the default settings. {error}")
+        super().__init__(driver_class=AsciiDriver if options.ascii or self.config.ascii else LenientDriver)
+        self.animation_level = "none"
+        self.closing = threading.Event()
+        self.loader = Loader(partial(self.soon, self._loaded), options.encoding)
+        choice = Choice(rank=options.rank, baseline=options.baseline, soc=options.soc)
+        self.browser = Browser(self.loader.request, choice)
+        on_runs, on_failure = partial(self.soon, self._found), partial(self.soon, self.fail)
+        self._watcher = Watcher(options.root, on_runs, on_failure, options.poll, options.encoding)
+        self.edits = Edits(read_environment(options.pid))
+        self.lab = Lab(History(options.history), partial(self.soon, self.sync))
+        self._interrupted = False
+        self.main = MainScreen(self)
+        self._choose_theme()
+
+    def get_default_screen(self) -> Screen[None]:
+        return self.main
+
+    def get_theme_variable_defaults(self) -> dict[str, str]:
+        return {"muted": "grey"}
+
+    def _choose_theme(self) -> None:
+        themes, problems = load_themes()
+        self._start_problems += problems
+        built_in = set(self.available_themes) - set(themes)
+        for theme in themes.values():
+            self.register_theme(theme)
+        name = self.options.theme or self.config.theme
+        if name not in themes:
+            self._start_problems.append(f"There is no theme {name!r}. The themes are {', '.join(themes)}.")
+            name = "dark"
+        few_colours = self.no_color or self.console.color_system in (None, "standard")
+        self.theme = SIXTEEN_COLOURS if few_colours and name == "dark" and not self.options.theme else name
+        for unused in built_in:
+            self.unregister_theme(unused)
+
+    def on_mount(self) -> None:
+        self.set_keymap(self.config.keys)
+        if unknown := unknown_key_ids(self):
+            self._start_problems.append(
+                f"optui.toml maps unknown keys: {', '.join(unknown)}. See docs/keys.md."
+            )
+        for problem in self._start_problems:
+            self.warn(problem)
+        if not self.is_headless:
+            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self._interrupt)
+            asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, self._hung_up)
+        self.call_after_refresh(self._start_work)
+
+    def _start_work(self) -> None:
+        """Only after the first frame, since the loader imports pandas."""
+        from optui.hardware.host import detect_host
+
+        self.loader.start()
+        self._watcher.start()
+        self.in_background(detect_host, lambda host: self.browser.surroundings(host, self.edits.base.values))
+        self.in_background(self.lab.history.unfinished_sweeps, self.main.runs.resume_interrupted)
+
+    def _hung_up(self) -> None:
+        abandon_terminal()
+        self._interrupt()
+
+    def _interrupt(self) -> None:
+        self._interrupted = True
+        self.exit()
+
+    def on_unmount(self) -> None:
+        self.closing.set()
+        self._watcher.stop()
+        self.lab.stop(self._interrupted)
+        self.loader.stop()
+
+    def soon(self, call: Callable[..., object], *arguments: Any) -> None:
+        """From any thread: run this on the screen's, without waiting for it."""
+        if not self.closing.is_set():
+            self.post_message(Call(partial(call, *arguments)))
+
+    def on_call(self, message: Call) -> None:
+        if self.main.is_running and not self._exit:
+            message.call()
+
+    def in_background(self, work: Callable[[], Result], then: Callable[[Result], object]) -> None:
+        def attempt() -> None:
+            try:
+                self.soon(then, work())
+            except Exception as error:
+                self.soon(self.fail, error)
+
+        self.run_worker(attempt, thread=True)
+
+    def _found(self, runs: list[Run]) -> None:
+        self.browser.found(runs)
+        self.sync()
+
+    def _loaded(self, snapshot: Snapshot) -> None:
+        if snapshot.error and snapshot.shown and snapshot.error != self.browser.snapshot.error:
+            self.warn(snapshot.error)
+        self.browser.loaded(snapshot)
+        self.sync()
+
+    def sync(self) -> None:
+        self.main.sync()
+
+    @property
+    def pane(self) -> Pane:
+        return self.main.pane
+
+    def show_rows(self, query: Query | None) -> None:
+        """Jump to some rows of the operator table or, for None, to the overview."""
+        self.main.action_tab("operators" if query else "overview")
+        if query:
+            self.main.operators.jump_to(query)
+
+    def stage(self, settings: Mapping[str, str | None]) -> None:
+        """Edit the environment for the next run. None unsets."""
+        for name, text in settings.items():
+            if text is None:
+                self.edits.unset(name)
+            else:
+                self.edits.set(name, text, force=True)
+        self.sync()
+
+    @contextmanager
+    def reporting_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (OptuiError, OSError) as error:
+            self.fail(error)
+
+    def tell(self, text: str) -> None:
+        self.notify(visible(text), markup=False, timeout=4)
+
+    def warn(self, text: str) -> None:
+        self.notify(visible(text), markup=False, severity="warning", timeout=10)
+
+    def fail(self, error: Exception) -> None:
+        self.notify(visible(explain(error)), markup=False, severity="error", timeout=15)
+
+    def copy_to_clipboard(self, text: str) -> None:
+        super().copy_to_clipboard(
+            "\n".join("\t".join(map(visible, row.split("\t"))) for row in text.split("\n"))
+        )
+        self.tell("Copied, if your terminal allows OSC 52.")
+
+    def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
+        return palette_commands(self) if screen is self.main else ()

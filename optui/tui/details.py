@@ -1,0 +1,162 @@
+"""The text of the details pages: one task, one group, and one compared row."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+from rich.cells import set_cell_size
+from textual.content import Content
+
+from optui.analysis.counters import PIPES, are_possible, pipe_of
+from optui.analysis.diff import Comparison
+from optui.analysis.groupings import GROUPINGS, Grouping
+from optui.analysis.query import GroupKey
+from optui.analysis.work import bytes_moved, matmul_flops, message_bytes
+from optui.language import translate
+from optui.live.snapshot import Shown, Snapshot
+from optui.readers.tasks import EXTRA, PMU
+from optui.table import MISSING, Column, Record
+from optui.text import duration, plural
+from optui.tui.drawing import BAD, CAUTION, GOOD, MUTED, bar, heading, line
+
+VERDICT_TONES = {"faster": GOOD, "slower": BAD}
+_LABEL_WIDTH = 24
+_BAR_WIDTH = 20
+
+
+def field(label: str, *value: str | tuple[str, str]) -> Content:
+    return line(
+        (set_cell_size(label, _LABEL_WIDTH) if len(label) < _LABEL_WIDTH else label + " ", MUTED), *value
+    )
+
+
+def fields(columns: Sequence[Column], record: Record) -> list[Content]:
+    return [
+        field(translate(column.title), column.show(record[column.key]))
+        for column in columns
+        if record[column.key] is not None
+    ]
+
+
+def group_key(grouping: Grouping, record: Record) -> GroupKey:
+    return tuple((key, record[key]) for key in grouping.keys)
+
+
+def task_details(task: Record, snapshot: Snapshot, shown: Shown) -> list[Content]:
+    rows = fields(GROUPINGS["hccl" if task["communication"] else "computing"].columns, task)
+    if task["start_ns"] is not None:
+        rows.append(field("Timestamp(μs)", f"{task['start_ns'] // 1000}.{task['start_ns'] % 1000:03d}"))
+    extras = {key.removeprefix(EXTRA): value for key, value in task.items() if key.startswith(EXTRA)}
+    rows += [field(title, str(value)) for title, value in extras.items() if value is not None]
+    if task["communication"]:
+        return rows + _transfer(task, shown) + by_rank((("type", task["type"]),), snapshot)
+    key = group_key(GROUPINGS["computing-shape"], task)
+    return rows + _rates(task) + _counters(task) + by_rank(key, snapshot)
+
+
+def _rates(task: Record) -> list[Content]:
+    if not task["duration_ns"] or not (flops := matmul_flops(task)):
+        return []
+    rows = [field("Arithmetic", f"{flops / task['duration_ns'] / 1e3:,.1f} TFLOP/s")]
+    if moved := bytes_moved(task):
+        rows.append(field("Inputs and outputs", f"{moved / task['duration_ns']:,.0f} GB/s"))
+    return [*heading("Achieved, from its shapes"), *rows]
+
+
+def _counters(task: Record) -> list[Content]:
+    counters = {key: value for key, value in task.items() if key.startswith(PMU) and value is not None}
+    if not counters:
+        return []
+    rows = heading("PMU counters")
+    possible = are_possible(pd.DataFrame([counters | {"duration_ns": task["duration_ns"]}]))[0]
+    if not possible:
+        rows.append(
+            line(("These counters are impossible for a task of this length, so they get no bars.", CAUTION))
+        )
+    plain = []
+    for key, value in counters.items():
+        name = key.removeprefix(PMU)
+        fraction = (
+            value / 100 if name.endswith("(%)") else value if name.endswith(("_ratio", "_rate")) else None
+        )
+        if fraction is None or not possible:
+            plain.append(field(name, f"{value:,.3f}".removesuffix(".000")))
+        else:
+            meaning = PIPES[pipe[1]] if (pipe := pipe_of(key)) and value else ""
+            tone = CAUTION if fraction >= 0.8 else "$primary"
+            rows.append(field(name, (bar(fraction, _BAR_WIDTH), tone), f"{fraction:7.1%} ", (meaning, MUTED)))
+    return rows + plain
+
+
+def _transfer(task: Record, shown: Shown) -> list[Content]:
+    spent = task["duration_us"]
+    if size := message_bytes(task):
+        rate = f"{size / spent / 1e3:,.2f} GB/s, waiting included" if spent else MISSING
+        return [
+            *heading("Transfer"),
+            field("Message", f"{size / 1e6:,.3f} MB"),
+            field("Size over duration", rate),
+        ]
+    if not (transfer := shown.transfers.get(task["rank"], {}).get((task["name"], task["step"]))):
+        return []
+    rows = heading("Transfer")
+    for label, part, tone in (
+        ("Waiting for peers", transfer.wait_us, CAUTION),
+        ("In transit", transfer.transit_us, GOOD),
+    ):
+        rows.append(field(label, (bar(part / spent if spent else 0, _BAR_WIDTH), tone), " " + duration(part)))
+    for link in transfer.links:
+        rate = f"at {link.gigabytes_per_s:,.2f} GB/s" if link.gigabytes_per_s else "at an unknown bandwidth"
+        rows.append(field(link.kind, f"{link.megabytes:,.3f} MB {rate}"))
+    return rows if transfer.links else [*rows, field("Size and bandwidth", "not recorded")]
+
+
+def by_rank(key: GroupKey, snapshot: Snapshot) -> list[Content]:
+    if len(snapshot.ranks) < 2 or not snapshot.shown:
+        return []
+    step = snapshot.shown.explorer.scope.step
+    times = {each.rank: each.time_of(key, step) for each in snapshot.ranks}
+    longest = max((found[1] for found in times.values() if found), default=0) or 1
+    what = "this type" if len(key) < 3 else "this kernel and shape"
+    rows = heading(f"On each rank: {what}, " + ("all steps" if step is None else f"step {step}"))
+    for rank, found in times.items():
+        if found is None:
+            rows.append(field(f"Rank {rank}", ("no per-operator file", MUTED)))
+        else:
+            drawn = (bar(found[1] / longest, _BAR_WIDTH), "$secondary")
+            rows.append(
+                field(
+                    f"Rank {rank}",
+                    drawn,
+                    f" {duration(found[1])}",
+                    (f" in {plural(found[0], 'call')}", MUTED),
+                )
+            )
+    return rows + [line((f"{snapshot.ranks_pending} more are being read.", MUTED))] * bool(
+        snapshot.ranks_pending
+    )
+
+
+def comparison_details(grouping: Grouping, row: Record, comparison: Comparison) -> list[Content]:
+    def sides(label: str, *cells: str, style: str = "") -> Content:
+        return field(label, ("".join(cell.rjust(15) for cell in cells), style))
+
+    rows = [
+        *fields(grouping.key_columns, row),
+        line(""),
+        sides("", "Baseline", "Now", "Change", style="bold"),
+    ]
+    for column in GROUPINGS["computing-type"].columns:
+        if column.numeric and f"base_{column.key}" in row:
+            before, after = row[f"base_{column.key}"], row[column.key]
+            change = f"{(after - before) / before:+.1%}" if before and after is not None else MISSING
+            rows.append(sides(translate(column.title), column.show(before), column.show(after), change))
+    spread = "no call repeats, so it is unknown" if row["spread_us"] is None else duration(row["spread_us"])
+    rows += [line(""), field("Verdict", (row["verdict"], VERDICT_TONES.get(row["verdict"], "")))]
+    rows += [field("Status", row["status"]), field("Its own spread", spread)]
+    if comparison.per_step:
+        rows.append(line(("Counts and totals are per step.", MUTED)))
+    names = comparison.names_behind(grouping, group_key(grouping, row))
+    for title, side in zip(("Names in the baseline", "Names now"), names, strict=True):
+        rows += [*heading(title), *(line(name) for name in side[:8] or ["none"])]
+        rows += [line((f"and {len(side) - 8:,} more", MUTED))] * (len(side) > 8)
+    return rows

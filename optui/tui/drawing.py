@@ -1,0 +1,59 @@
+"""Styled text and bars. Nothing here parses markup, so data is always safe to pass in."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from textual.content import Content
+from textual.style import Style
+
+from optui.text import visible
+
+Piece = tuple[str, str]
+"""Text and its style, such as `bold $warning`."""
+
+MUTED, STRONG, KEY = "$muted", "bold", "bold $primary"
+GOOD, BAD, CAUTION = "$success", "$error", "$warning"
+SERIES = ("$primary", "$secondary", "$accent", "$warning", "$success", "$error")
+_EIGHTHS = " ▏▎▍▌▋▊▉"
+_LEVELS = "▁▂▃▄▅▆▇█"
+
+
+def line(*pieces: str | Piece | Content) -> Content:
+    def safe(piece: str | Piece | Content) -> str | Piece | Content:
+        if isinstance(piece, Content):
+            return piece
+        return visible(piece) if isinstance(piece, str) else (visible(piece[0]), piece[1])
+
+    return Content.assemble(*map(safe, pieces))
+
+
+def lines(rows: Iterable[Content]) -> Content:
+    return Content("\n").join(rows)
+
+
+def clickable(content: Content, action: str) -> Content:
+    return content.stylize(Style.from_meta({"@click": action}))
+
+
+def bar(fraction: float, width: int) -> str:
+    """Exactly `width` cells, filled to the nearest eighth of one."""
+    whole, eighths = divmod(round(min(max(fraction, 0), 1) * width * 8), 8)
+    return ("█" * whole + _EIGHTHS[eighths].strip()).ljust(width)
+
+
+def stacked(parts: Mapping[Piece, float], full: float, width: int) -> list[Piece]:
+    """One bar of several glyphs, `full` filling the width. Rounding the running sum keeps its length true."""
+    pieces, running, drawn = [], 0.0, 0
+    for (glyph, style), size in parts.items():
+        running += size
+        reach = min(width, round(running / full * width)) if full else 0
+        pieces.append((glyph * (reach - drawn), style))
+        drawn = reach
+    return [*pieces, (" " * (width - drawn), "")]
+
+
+def sparkline(values: Sequence[float], full: float, zero: str = "▁") -> str:
+    return "".join(_LEVELS[min(7, int(value / full * 8))] if value > 0 else zero for value in values)
+
+
+def heading(title: str) -> list[Content]:
+    return [line(""), line((title, KEY))]

@@ -1,0 +1,93 @@
+"""Drawing an experiment: its arms with their intervals, its progress and its verdict."""
+
+import math
+from dataclasses import replace
+
+from textual.content import Content
+
+from optui.runs.executor import describe
+from optui.runs.experiment import Experiment
+from optui.runs.leaderboard import Standing, standings, winner
+from optui.runs.search import progress
+from optui.runs.tables import results_table
+from optui.table import Column, Table
+from optui.text import plural
+from optui.tui.drawing import BAD, CAUTION, GOOD, MUTED, Piece, bar, line
+from optui.tui.widgets.grid import Cell, Grid, Painter
+
+_TONES = {"better": GOOD, "worse": BAD, "failed": BAD, "unclear": CAUTION, "overwritten": CAUTION}
+_NARROWEST_AXIS = 0.05
+
+
+def leaderboard_grid() -> Grid:
+    def tone(key: str, cell: Cell) -> str:
+        return _TONES.get(cell("verdict"), "") if key in ("ratio", "verdict") else _TONES.get(key, "")
+
+    return Grid(tone=tone, painters={"interval": Painter(_interval, 0.18)})
+
+
+def leaderboard_table(experiment: Experiment) -> Table:
+    rows, table = standings(experiment), results_table(experiment)
+    ends = [
+        end for row in rows for end in (row.comparison.low, row.comparison.ratio, row.comparison.high) if end
+    ]
+    frame = table.frame.assign(
+        settings=[describe(row.settings) for row in rows],
+        reach=max([_NARROWEST_AXIS, *(abs(math.log(end)) for end in ends)]),
+    )
+    by_key = {column.key: column for column in table.columns}
+    by_key["settings"] = replace(by_key["settings"], essential=True)
+    by_key["interval"] = Column("interval", "Interval", "number", essential=True)
+    keys = ["settings", "median", "ratio", "interval", "verdict", "ratio_low", "ratio_high", "samples"]
+    keys += ["overwritten"] * any(row.overwritten for row in rows)
+    return replace(table, frame=frame.assign(interval=""), columns=tuple(by_key[key] for key in keys))
+
+
+def _interval(cell: Cell, width: int) -> list[Piece]:
+    """On a logarithmic axis, with the baseline in the middle."""
+    middle = (width - 1) // 2
+
+    def place(ratio: float) -> int:
+        return middle + round(math.log(ratio) / cell("reach") * middle)
+
+    cells = [(" ", "")] * width
+    cells[middle] = ("│", MUTED)
+    tone = _TONES.get(cell("verdict"), "")
+    if cell("ratio_low") and cell("ratio_high"):
+        for at in range(place(cell("ratio_low")), place(cell("ratio_high")) + 1):
+            cells[at] = ("┼" if at == middle else "─", tone)
+    if cell("ratio"):
+        cells[place(cell("ratio"))] = ("●", tone)
+    return cells
+
+
+def progress_line(experiment: Experiment, doing: str) -> Content:
+    done, total = progress(experiment)
+    drawn = (bar(done / total if total else 0, 16), "$primary on $panel")
+    return line(drawn, f" {done} of {total} ", (doing + " · X cancels", MUTED))
+
+
+def deciding_row(experiment: Experiment) -> Standing:
+    rows = standings(experiment)
+    return winner(rows) or next((row for row in rows if row.settings), rows[0])
+
+
+def verdict_line(experiment: Experiment) -> Content:
+    if experiment.error:
+        return line((experiment.error, BAD))
+    if experiment.state != "done":
+        return line(
+            (f"{experiment.state.capitalize()} after {plural(len(experiment.trials), 'trial')}.", CAUTION)
+        )
+    row = deciding_row(experiment)
+    result = row.comparison
+    if result.verdict == "baseline":
+        return line(f"Measured the baseline alone: median {row.median:,.4g}.")
+    text = line((result.verdict.capitalize(), f"bold {_TONES.get(result.verdict, '')}"))
+    if result.ratio:
+        text += line(f" {result.ratio:.3f}×")
+    if result.low and result.high:
+        text += line((f" ({result.low:.3f} to {result.high:.3f})", MUTED))
+    if row.overwritten:
+        text += line((" but a setting was overwritten", f"bold {CAUTION}"))
+    return text + line(f" with {describe(row.settings)}")

@@ -1,0 +1,228 @@
+"""The main screen: its layout, and the keys that work on every tab."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal
+from textual.content import Content
+from textual.screen import Screen
+from textual.widgets import ContentSwitcher, Input
+
+from optui.analysis.groupings import GROUPINGS
+from optui.language import translate
+from optui.tui import chrome
+from optui.tui.dialogs.reader import Reader
+from optui.tui.drawing import BAD, MUTED, line, lines
+from optui.tui.help import documented, help_page, keys_of
+from optui.tui.leaderboard import progress_line, verdict_line
+from optui.tui.panels.environment import EnvironmentPanel, environment_summary
+from optui.tui.panels.soc import SocPanel, soc_summary
+from optui.tui.pickers import pick
+from optui.tui.saving import export_table
+from optui.tui.tabs.advice import AdviceTab
+from optui.tui.tabs.base import Pane
+from optui.tui.tabs.captures import CapturesTab
+from optui.tui.tabs.operators import OperatorsTab
+from optui.tui.tabs.overview import OverviewTab
+from optui.tui.tabs.run_setup import RunSetup
+from optui.tui.tabs.runs import RunsTab
+from optui.tui.widgets.lines import Line
+
+if TYPE_CHECKING:
+    from optui.tui.app import OptuiApp
+
+
+def _key(keys: str, action: str, id: str, tooltip: str, footer: str = "") -> Binding:
+    return Binding(keys, action, footer, show=bool(footer), tooltip=tooltip, id=id)
+
+
+class MainScreen(Screen[None]):
+    AUTO_FOCUS = None
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *(
+            _key(str(number), f"group('{grouping.key}')", f"group_{number}", f"Group by {grouping.title}")
+            for number, grouping in enumerate(GROUPINGS.values(), 1)
+        ),
+        _key("g", "group(None)", "next_grouping", "Next grouping"),
+        _key("escape", "back", "back", "Go back, clear, or cancel a load"),
+        _key("r", "rerun", "rerun", "Rerun the workload with the staged settings", "rerun"),
+        _key("X", "cancel", "cancel", "Cancel the experiment under way"),
+        _key("e", "panel('environment')", "environment", "Environment panel", "env"),
+        _key("c", "panel('soc')", "soc", "SoC panel", "chip"),
+        _key("tab", "next_tab(1)", "next_tab", "Next tab", "next tab"),
+        _key("shift+tab", "next_tab(-1)", "previous_tab", "Previous tab"),
+        _key("O", "tab('operators')", "operators", "Operators tab"),
+        _key("V", "tab('overview')", "overview", "Overview tab"),
+        _key("A", "tab('advice')", "advice", "Advice tab"),
+        _key("U", "tab('runs')", "runs", "Runs tab"),
+        _key("C", "tab('captures')", "captures", "Captures tab"),
+        _key("R", "pick('run')", "pick_run", "Choose the run"),
+        _key("K", "pick('rank')", "pick_rank", "Choose the rank, or all"),
+        _key("D", "pick('device')", "pick_device", "Choose the device"),
+        _key("S", "pick('step')", "pick_step", "Choose the step"),
+        _key("left_square_bracket", "neighbour(-1)", "older_run", "Older run"),
+        _key("right_square_bracket", "neighbour(1)", "newer_run", "Newer run"),
+        _key("p", "follow", "follow", "Pause or resume following the newest run"),
+        _key("b", "baseline", "baseline", "Pin this run as the baseline, or unpin it", "baseline"),
+        _key("P", "per_step", "per_step", "Compare per step, or in total"),
+        _key("x", "export", "export", "Export this view as CSV, JSON or Markdown", "export"),
+        _key("y", "copy", "copy", "Copy the row, through the terminal (OSC 52)"),
+        _key("n", "notes", "notes", "Notes: what was skipped, derived or merged"),
+        _key("ctrl+p", "app.command_palette", "palette", "Command palette and themes"),
+        _key("question_mark", "help", "help", "Help"),
+        _key("q", "app.quit", "quit", "Quit"),
+    ]
+
+    def __init__(self, app: OptuiApp) -> None:
+        super().__init__()
+        self.optui = app
+        self.HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (120, "wide")]
+        self.operators = OperatorsTab()
+        self.runs = RunsTab(RunSetup(app))
+        self.tabs: list[Pane] = [self.operators, OverviewTab(), AdviceTab(), self.runs, CapturesTab()]
+        self.panes = [*self.tabs, EnvironmentPanel(), SocPanel()]
+        self.pane: Pane = self.operators
+        self._last_tab: Pane = self.operators
+
+    def compose(self) -> ComposeResult:
+        app = self.optui
+        tabs = [(tab.id or "", tab.TITLE) for tab in self.tabs]
+        yield Line(
+            lambda width: chrome.title_line(app.browser, app.options.path, width),
+            id="title",
+            classes="chrome",
+        )
+        yield Line(
+            lambda width: chrome.tab_line(
+                tabs, self.pane.id or "", app.browser, self._experiment_news(), width
+            ),
+            id="tabs",
+            classes="chrome",
+        )
+        with Horizontal(id="body"):
+            yield ContentSwitcher(*self.panes, initial="operators")
+            yield Line(self._side_panels, id="side", classes="chrome")
+        yield Line(self._key_line, id="keys", classes="chrome")
+
+    def _key_line(self, width: int) -> Content:
+        if isinstance(self.focused, Input):
+            return chrome.key_line([("enter", "keep"), ("esc", "clear"), ("↑↓", "move")], [], width)
+        bindings = [*documented(self.pane), *documented(self)]
+        hints = [(keys_of(self.optui, each)[0], each.description) for each in bindings if each.show]
+        always = [
+            (keys_of(self.optui, each)[0], each.id or "") for each in bindings if each.id in ("help", "quit")
+        ]
+        return chrome.key_line(hints, always, width)
+
+    def _side_panels(self, width: int) -> Content:
+        if not width:
+            return line()
+        chip = soc_summary(self.optui.browser.snapshot.chip, width)
+        return lines([*chip, line(("─" * width, "$panel")), *environment_summary(self.optui.edits, width)])
+
+    def _experiment_news(self) -> Content:
+        """Its progress or verdict stays in sight on the other tabs."""
+        lab = self.optui.lab
+        if lab.experiment is None or self.pane is self.runs or lab.experiment.subject.kind != "workload":
+            return line()
+        return progress_line(lab.experiment, "") if lab.busy else verdict_line(lab.experiment)
+
+    def on_mount(self) -> None:
+        self.action_tab("operators")
+
+    def on_descendant_focus(self) -> None:
+        self.query_one("#keys", Line).redraw()
+
+    def sync(self) -> None:
+        self.pane.sync()
+        for each in self.query(".chrome").results(Line):
+            each.redraw()
+
+    def action_tab(self, name: str) -> None:
+        self.pane = next(pane for pane in self.panes if pane.id == name)
+        self._last_tab = self.pane if self.pane in self.tabs else self._last_tab
+        self.set_class(name in ("operators", "runs"), "with-side")
+        self.query_one(ContentSwitcher).current = name
+        self.sync()
+        self.pane.take_focus()
+
+    def action_panel(self, name: str) -> None:
+        self.action_tab(self._last_tab.id or "" if self.pane.id == name else name)
+
+    def action_rerun(self) -> None:
+        self.runs.rerun()
+
+    def action_cancel(self) -> None:
+        self.optui.lab.cancel()
+
+    def action_next_tab(self, step: int) -> None:
+        self.action_tab(self.tabs[(self.tabs.index(self._last_tab) + step) % len(self.tabs)].id or "")
+
+    def action_group(self, grouping: str | None) -> None:
+        if self.pane is not self.operators:
+            self.action_tab("operators")
+        self.operators.set_grouping(grouping)
+
+    def action_back(self) -> None:
+        browser = self.optui.browser
+        if browser.snapshot.progress and not isinstance(self.focused, Input):
+            browser.cancel_load()
+        elif self.pane.go_back():
+            pass
+        elif self.pane is not self._last_tab:
+            self.action_tab(self._last_tab.id or "")
+        elif browser.choice.scope.window_ns:
+            browser.narrow(window_ns=None)
+        self.sync()
+
+    def action_pick(self, what: str) -> None:
+        pick(self.optui, what)
+
+    def action_neighbour(self, step: int) -> None:
+        if run := self.optui.browser.neighbour(step):
+            self.optui.browser.choose(run=run.readable[0].path)
+            self.sync()
+
+    def action_follow(self) -> None:
+        self.optui.browser.toggle_following()
+        self.sync()
+
+    def action_baseline(self) -> None:
+        browser = self.optui.browser
+        if browser.choice.baseline:
+            browser.choose(baseline=None)
+        elif shown := browser.shown:
+            browser.choose(baseline=shown.run if browser.stale else browser.run)
+            self.optui.tell("Pinned as the baseline. Any other run now opens compared with it.")
+        self.sync()
+
+    def action_per_step(self) -> None:
+        browser = self.optui.browser
+        if browser.choice.baseline:
+            browser.choose(per_step=not browser.choice.per_step)
+        else:
+            self.optui.warn("There is no baseline to compare with. Press b to pin one.")
+
+    def action_export(self) -> None:
+        if (table := self.pane.exportable()) is None:
+            self.optui.warn("There is nothing to export yet.")
+        else:
+            name = self.operators.level.listed.key if self.pane is self.operators else self.pane.id
+            export_table(self.optui, table, name or "table")
+
+    def action_copy(self) -> None:
+        if text := self.pane.text_to_copy():
+            self.app.copy_to_clipboard(text)
+
+    def action_notes(self) -> None:
+        error = self.optui.browser.snapshot.error
+        rows = [line((error, BAD))] if error else []
+        rows += [line(("· ", MUTED), note) for note in self.pane.notes()]
+        title = f"Notes: {translate(self.pane.TITLE)}"
+        self.app.push_screen(Reader(title, rows or [line("Nothing was skipped, derived or merged.")]))
+
+    def action_help(self) -> None:
+        self.app.push_screen(Reader("Keys", help_page(self.optui)))

@@ -1,0 +1,30 @@
+"""How the screen was asked to start."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from optui.captures.runs import Run
+from optui.captures.selection import RankChoice
+from optui.runs.workload import Job
+
+
+@dataclass(frozen=True)
+class WatchOptions:
+    path: Path
+    baseline: Run | None = None
+    rank: RankChoice = None
+    soc: str | None = None
+    poll: bool = False
+    pid: int | None = None
+    job: Job | None = None
+    repeat: int | None = None
+    warmup: int | None = None
+    history: Path | None = None
+    encoding: str = "utf-8"
+    theme: str | None = None
+    ascii: bool = False
+
+    @property
+    def root(self) -> Path:
+        """Captures are known by absolute paths, as trials record them."""
+        return self.path.absolute()

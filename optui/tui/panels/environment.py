@@ -1,0 +1,214 @@
+"""The environment: what is set, what is wrong with it, and the edits staged for the next run."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.content import Content
+from textual.widgets import Input, Static
+
+from optui.errors import OptuiError
+from optui.settings.catalogue import catalogue
+from optui.settings.edits import Edits
+from optui.settings.listing import COLUMNS, Entry, entries, environment_table, search
+from optui.settings.shell import HEADER, check_assignment
+from optui.table import MISSING, Table
+from optui.text import clip
+from optui.tui.dialogs.picker import Picker
+from optui.tui.dialogs.prompt import Prompt
+from optui.tui.drawing import CAUTION, KEY, MUTED, STRONG, line, lines
+from optui.tui.saving import ask_and_save
+from optui.tui.tabs.base import Pane
+from optui.tui.widgets.grid import Cell, Grid
+from optui.tui.widgets.lines import Line, spread
+from optui.tui.widgets.typing_bar import TypingBar
+
+_EDITED = "bold $accent"
+
+
+def _value(entry: Entry) -> str:
+    now = "unset" if entry.value is None else entry.value
+    return f"{MISSING if entry.original is None else entry.original} → {now}" if entry.edited else now
+
+
+def environment_summary(edits: Edits, width: int) -> list[Content]:
+    rows = [spread(line(("Environment ", KEY), (edits.base.origin, MUTED)), line(("e", KEY)), width)]
+    rows += [line(("r", KEY), (" measures the staged edits", MUTED))] * bool(edits.settings)
+    for entry in entries(edits):
+        variable = entry.variable
+        if entry.edited or entry.changed or entry.problems:
+            value = line((clip(_value(entry), width // 2), _EDITED if entry.edited else STRONG))
+            value, tone = value + line((" !" * bool(entry.problems), f"bold {CAUTION}")), ""
+        elif variable and variable.group == "ATB" and not variable.gone and variable.default:
+            value, tone = line((entry.value or variable.default, MUTED)), MUTED
+        else:
+            continue
+        rows.append(spread(line((clip(entry.name, width - value.cell_length - 1), tone)), value, width))
+    return rows
+
+
+def _tone(key: str, cell: Cell) -> str:
+    entry = cell("entry")
+    if key == "problem":
+        return CAUTION
+    return MUTED if key == "default" else _EDITED if entry.edited else STRONG if entry.changed else ""
+
+
+def _about(entry: Entry) -> list[Content]:
+    if not (variable := entry.variable):
+        return [line(("It is not in optui's catalogue.", MUTED))]
+    facts = [f"It takes {variable.allowed}", f"default {variable.default or MISSING}", variable.group]
+    facts += [f"read by ATB {variable.versions}"] if variable.versions else []
+    return [line(variable.meaning), line((" · ".join(facts), MUTED))]
+
+
+class EnvironmentPanel(Pane):
+    TITLE = "Environment"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "open", "edit", tooltip="Edit this variable", id="open"),
+        Binding("slash", "search", "search", tooltip="Search names and meanings", id="search"),
+        Binding("a", "add", "add", tooltip="Add any other variable", id="add_variable"),
+        Binding("m", "preset", "presets", tooltip="Stage a preset", id="preset"),
+        Binding("u", "unset", "unset", tooltip="Unset this variable", id="unset"),
+        Binding("z", "revert", "undo", tooltip="Undo this variable's edit", id="revert"),
+        Binding("Z", "revert_all", show=False, tooltip="Undo every edit", id="revert_all"),
+        Binding("x", "save", "save", tooltip="Save as export lines; y copies them", id="export"),
+        Binding("up", "move(-1)", show=False),
+        Binding("down", "move(1)", show=False),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__(id="environment")
+        self._search, self._near = "", False
+        self._listed: object = None
+
+    def compose(self) -> ComposeResult:
+        yield Grid(tone=_tone)
+        yield Static(classes="explanation")
+        yield TypingBar()
+        yield Line(self._status)
+
+    @property
+    def edits(self) -> Edits:
+        return self.optui.edits
+
+    @property
+    def entry(self) -> Entry | None:
+        return self.grid.cell("entry") if self.grid.table else None
+
+    def _status(self, width: int) -> Content:
+        base = self.edits.base
+        text = line(f" {base.origin.capitalize()}", (f" · ATB {base.atb or 'not found'}", MUTED))
+        if self._search:
+            text += line(
+                (" · search ~ ", MUTED), (self._search, KEY), (" near matches" * self._near, CAUTION)
+            )
+        staged = len(self.edits.settings)
+        return spread(text, line((f"{staged} staged · r measures ", _EDITED)) if staged else line(), width)
+
+    def sync(self) -> None:
+        if self._listed == (wanted := (self._search, self.edits.settings)):
+            return
+        searched = self._listed is None or self._search != self._listed[0]  # type: ignore[index]
+        self._listed, before = wanted, self.entry
+        rows, self._near = search(entries(self.edits), self._search)
+        records = [
+            {
+                "name": entry.name,
+                "value": _value(entry) if entry.edited else entry.value,
+                "default": entry.variable and entry.variable.default,
+                "problem": ", ".join(dict.fromkeys(problem.kind for problem in entry.problems)),
+                "entry": entry,
+            }
+            for entry in rows
+        ]
+        names = [entry.name for entry in rows]
+        cursor = names.index(before.name) if before and before.name in names and not searched else 0
+        self.grid.show(Table.from_records(COLUMNS, records), cursor)
+        self.redraw_lines()
+
+    def on_grid_moved(self) -> None:
+        rows = [line(("Nothing matches. Press a to add a variable.", MUTED))]
+        if entry := self.entry:
+            rows = [*(line((problem.text, CAUTION)) for problem in entry.problems), *_about(entry)]
+        self.query_one(".explanation", Static).update(lines(rows))
+
+    def notes(self) -> Sequence[str]:
+        return environment_table(self.edits).notes
+
+    def text_to_copy(self) -> str | None:
+        return self.edits.export_lines() or "# Every variable is at its default.\n"
+
+    def action_search(self) -> None:
+        self.query_one(TypingBar).open("Search", self._search)
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        self._search = event.value
+        self.sync()
+
+    def on_input_submitted(self) -> None:
+        self.take_focus()
+
+    def go_back(self) -> bool:
+        used = bool(self._search) or self.query_one(TypingBar).display
+        self._search = ""
+        self.take_focus()
+        return used
+
+    def action_open(self) -> None:
+        if entry := self.entry:
+            self._edit(entry)
+
+    def action_add(self) -> None:
+        def named(name: str | None) -> None:
+            if name:
+                value = self.edits.values.get(name) if name in catalogue().variables else None
+                self._edit(Entry(name, catalogue().variables.get(name), value, None, ()))
+
+        self.app.push_screen(
+            Prompt("Name of the variable", check=lambda name: check_assignment(name, "")), named
+        )
+
+    def _edit(self, entry: Entry) -> None:
+        def check(text: str) -> str:
+            problems = self.edits.check(entry.name, text)
+            # The next edit may resolve a conflict, so only a bad value is refused.
+            if refusal := next((each for each in problems if each.blocks and each.kind != "conflict"), None):
+                raise OptuiError(refusal.text)
+            return " ".join(problem.text for problem in problems)
+
+        def typed(text: str | None) -> None:
+            if text is not None:
+                self.optui.stage({entry.name: text})
+
+        self.app.push_screen(Prompt(entry.name, entry.value or "", _about(entry), check), typed)
+
+    def action_unset(self) -> None:
+        if entry := self.entry:
+            self.optui.stage({entry.name: None})
+
+    def action_revert(self) -> None:
+        if entry := self.entry:
+            self.optui.stage({entry.name: entry.original})
+
+    def action_revert_all(self) -> None:
+        self.optui.stage({name: self.edits.base.values.get(name) for name in self.edits.settings})
+
+    def action_preset(self) -> None:
+        presets = catalogue().presets
+
+        def chosen(answer: tuple[str] | None) -> None:
+            if answer:
+                self.optui.stage(presets[answer[0]].settings)
+                if caution := presets[answer[0]].caution:
+                    self.optui.warn(caution)
+
+        choices = [(name, preset.goal, name) for name, preset in presets.items()]
+        self.app.push_screen(Picker("Presets: none promises a gain, so measure it", choices), chosen)
+
+    def action_save(self) -> None:
+        text, about = HEADER + self.edits.export_lines(), "Source it after ATB's set_env.sh."
+        ask_and_save(
+            self.optui, "Save as export lines", "optui-env.sh", about, lambda _, out: out.write(text)
+        )

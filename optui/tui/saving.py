@@ -1,0 +1,75 @@
+"""Asking where to save something, and writing it there without losing anything."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, TextIO
+
+from optui.errors import OptuiError
+from optui.table import Table
+from optui.tui.dialogs.prompt import Prompt
+from optui.tui.drawing import MUTED, line
+
+if TYPE_CHECKING:
+    from optui.tui.app import OptuiApp
+
+_FORMATS = {".csv": "csv", ".json": "json", ".md": "md"}
+
+
+def export_table(app: OptuiApp, table: Table, name: str) -> None:
+    from optui.export import WRITERS
+
+    def write(path: Path, out: TextIO) -> None:
+        WRITERS[_FORMATS[path.suffix.lower()]](table, out)
+
+    about = f"{len(table):,} rows. The ending picks the format: .csv, .json or .md."
+    ask_and_save(app, "Export this view", f"optui-{name}.csv", about, write, tuple(_FORMATS))
+
+
+def ask_and_save(
+    app: OptuiApp,
+    title: str,
+    name: str,
+    about: str,
+    write: Callable[[Path, TextIO], object],
+    endings: tuple[str, ...] = (),
+) -> None:
+    captures = [capture.path.resolve() for run in app.browser.runs for capture in run.captures]
+
+    def in_capture(path: Path) -> bool:
+        return any(path.resolve().is_relative_to(capture) for capture in captures)
+
+    def destination(text: str) -> Path:
+        try:
+            return Path(text.strip()).expanduser()
+        except RuntimeError:
+            raise OptuiError("There is no such user.") from None
+
+    def check(text: str) -> None:
+        path = destination(text)
+        if endings and path.suffix.lower() not in endings:
+            raise OptuiError(f"End the name with {', '.join(endings)}.")
+        if path.exists():
+            raise OptuiError("That file exists, and optui overwrites nothing.")
+        if not path.parent.is_dir():
+            raise OptuiError(f"There is no folder {path.parent}.")
+        if in_capture(path):
+            raise OptuiError("That is inside a capture, and optui never writes into one.")
+
+    def save(path: Path) -> str:
+        out = path.open("x", encoding="utf-8", newline="")
+        try:
+            with out:
+                write(path, out)
+        except BaseException:
+            path.unlink()  # Half an export would pass for a whole one.
+            raise
+        return f"Saved {path}"
+
+    def chosen(text: str | None) -> None:
+        if text:
+            app.in_background(lambda: save(destination(text)), app.tell)
+
+    suggestion = f"~/{name}" if in_capture(Path(name)) else name
+    app.push_screen(Prompt(title, suggestion, [line((about, MUTED))], check), chosen)

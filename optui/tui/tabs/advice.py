@@ -1,0 +1,98 @@
+"""The Advice tab: findings, with their evidence and a way to act on each."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import VerticalScroll
+from textual.content import Content
+from textual.widgets import Static
+
+from optui.table import Table, as_text
+from optui.text import plural
+from optui.tui.drawing import GOOD, KEY, MUTED, STRONG, line, lines
+from optui.tui.tabs.base import Pane
+from optui.tui.tabs.operator_lines import with_notes
+from optui.tui.widgets.grid import Grid
+from optui.tui.widgets.lines import Line
+
+if TYPE_CHECKING:
+    from optui.advice.model import Finding
+
+
+class AdviceTab(Pane):
+    TITLE = "Advice"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "open", "its rows", tooltip="Jump to the finding's rows", id="open"),
+        Binding("s", "stage", "stage setting", tooltip="Stage the finding's settings for r", id="stage"),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__(id="advice")
+        self._advice: Table | None = None
+
+    def compose(self) -> ComposeResult:
+        yield Grid(tone=lambda key, cell: "$secondary" if key == "rule" else "")
+        with VerticalScroll(classes="explanation", can_focus=False):
+            yield Static(id="finding")
+        yield Line(self._status)
+
+    @property
+    def finding(self) -> Finding | None:
+        return self.grid.cell("source") if self.grid.table else None
+
+    def sync(self) -> None:
+        advice = self.browser.snapshot.advice
+        if advice is not self._advice:
+            self._advice = advice
+            if advice is not None:
+                rule, finding, at_stake, _ = advice.columns
+                self.grid.show(replace(advice, columns=(rule, at_stake, finding)))
+            elif self.grid.table:  # The findings on show are about another capture or step.
+                self.grid.show(self.grid.table.with_rows(self.grid.table.rows[:0]))
+        self.redraw_lines()
+
+    def _status(self, width: int) -> Content:
+        if self._advice is None:
+            return line(
+                (" Looking for findings." if self.browser.shown else " There is no capture yet.", MUTED)
+            )
+        count = plural(len(self._advice), "finding") if self._advice else "No rule found anything"
+        return with_notes(line(f" {count}"), self.notes(), width)
+
+    def on_grid_moved(self) -> None:
+        self.query_one("#finding", Static).update(lines(self._explanation()))
+
+    def _explanation(self) -> list[Content]:
+        if not (finding := self.finding):
+            return []
+        rows = [line((finding.finding, STRONG)), line(("→ " + finding.action, GOOD))]
+        if finding.settings:
+            rows.append(line(("s", KEY), f" stages {as_text(finding.settings)}, ready for ", ("r", KEY)))
+        if finding.sequence:
+            rows.append(line(("w", KEY), " opens it in the Bench tab"))
+        return rows + [line(("· " + fact, MUTED)) for fact in finding.evidence]
+
+    def notes(self) -> Sequence[str]:
+        return [*(self._advice.notes if self._advice is not None else ()), *super().notes()]
+
+    def exportable(self) -> Table | None:
+        return self._advice
+
+    def text_to_copy(self) -> str | None:
+        return lines(self._explanation()).plain or None
+
+    def action_stage(self) -> None:
+        if (finding := self.finding) and finding.settings:
+            self.optui.stage(finding.settings)
+            self.optui.tell(f"Staged {as_text(finding.settings)}. Press r to measure it.")
+        else:
+            self.optui.warn("This finding has no setting to stage.")
+
+    def action_open(self) -> None:
+        if finding := self.finding:
+            self.optui.show_rows(finding.rows)

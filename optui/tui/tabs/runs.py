@@ -1,0 +1,267 @@
+"""The Runs tab: rerun the workload under the staged settings, and see whether they helped."""
+
+import shlex
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.content import Content
+from textual.widgets import Log
+
+from optui.captures.discovery import discover
+from optui.captures.runs import Run, group_runs
+from optui.captures.selection import newest_readable
+from optui.errors import OptuiError
+from optui.runs.executor import describe
+from optui.runs.experiment import Experiment, Plan
+from optui.runs.leaderboard import Standing, standings
+from optui.runs.tables import overwrite_note, results_table
+from optui.runs.workload import WorkloadExecutor
+from optui.settings.catalogue import catalogue
+from optui.table import Table
+from optui.text import visible
+from optui.tui.dialogs.picker import Picker
+from optui.tui.dialogs.reader import Reader
+from optui.tui.dialogs.sweep import Sweep, sweep_prompt
+from optui.tui.drawing import BAD, KEY, MUTED, line, lines
+from optui.tui.leaderboard import (
+    deciding_row,
+    leaderboard_grid,
+    leaderboard_table,
+    progress_line,
+    verdict_line,
+)
+from optui.tui.tabs.base import Pane
+from optui.tui.tabs.operator_lines import with_notes
+from optui.tui.tabs.run_setup import RunSetup
+from optui.tui.widgets.lines import Line
+
+_LOG_LINES = 2000
+_LOG_REFRESH_S = 0.25
+_HISTORY_SHOWN = 200
+
+
+class RunsTab(Pane):
+    TITLE = "Runs"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding(
+            "enter", "open", "compare", tooltip="Compare this arm's capture with the baseline's", id="open"
+        ),
+        Binding("t", "tune", "tune", tooltip="Search for the best of several values", id="tune"),
+        Binding("w", "workload", "workload", tooltip="Choose the command", id="workload"),
+        Binding(
+            "m", "measuring", "metric", tooltip="Choose the metric, repeats and time-out", id="measuring"
+        ),
+        Binding("H", "history", "history", tooltip="Open an earlier experiment", id="history"),
+        Binding("u", "resume", show=False, tooltip="Resume this experiment", id="resume"),
+        Binding("shift+up", "scroll_log(-1)", show=False, tooltip="Scroll the log back", id="log_up"),
+        Binding("shift+down", "scroll_log(1)", show=False, tooltip="Scroll the log on", id="log_down"),
+    ]
+
+    def __init__(self, setup: RunSetup) -> None:
+        super().__init__(id="runs")
+        self.setup = setup
+        self.experiment: Experiment | None = None
+        self._drawn: Experiment | None = None
+        self._live = False
+        self._log_cursor = 0
+        self._log_follows = True
+
+    def compose(self) -> ComposeResult:
+        yield Line(self._setup_lines, id="setup")
+        yield leaderboard_grid()
+        yield Line(self._status)
+        log = Log(max_lines=_LOG_LINES, auto_scroll=False)
+        log.can_focus = False
+        yield log
+
+    def on_mount(self) -> None:
+        self._log_timer = self.set_interval(_LOG_REFRESH_S, self._drain_log, pause=True)
+
+    def _setup_lines(self, width: int) -> Content:
+        command, staged = shlex.join(self.setup.job.command), self.optui.edits.settings
+        none_staged = line(("none; ", MUTED), ("e", KEY), (" edits the environment", MUTED))
+        return lines(
+            line((f" {label}".ljust(10), MUTED), text)
+            for label, text in (
+                ("Command", command or line(("none yet; ", MUTED), ("r", KEY), (" asks for one", MUTED))),
+                ("Metric", self.setup.describe_metric()),
+                ("Staged", line((describe(staged), "bold $accent")) if staged else none_staged),
+            )
+        )
+
+    def _status(self, width: int) -> Content:
+        if not (experiment := self.experiment):
+            return line((" No experiment yet. ", MUTED), ("r", KEY), (" runs one.", MUTED))
+        if self._live:
+            return line(" ", progress_line(experiment, self.optui.lab.doing))
+        resume = line(" ", ("u", KEY), " resumes it.") if experiment.resumable else line()
+        return with_notes(line(" ", verdict_line(experiment), resume), self.notes(), width)
+
+    def sync(self) -> None:
+        if self._live:
+            self.experiment = self.optui.lab.experiment
+        if self.experiment and self.experiment is not self._drawn:
+            self._drawn = self.experiment
+            self.grid.show(leaderboard_table(self.experiment))
+        self.redraw_lines()
+
+    def _drain_log(self) -> None:
+        fresh, self._log_cursor = self.optui.lab.log.since(self._log_cursor)
+        if fresh:
+            log = self.query_one(Log).write_lines([" " + visible(text.expandtabs()) for text in fresh])
+            if self._log_follows:
+                log.scroll_end(animate=False, x_axis=False)
+
+    def notes(self) -> Sequence[str]:
+        return self.grid.table.notes if self.grid.table else ()
+
+    def exportable(self) -> Table | None:
+        return results_table(self.experiment) if self.experiment else None
+
+    def rerun(self) -> None:
+        if not self.setup.job.command:
+            self.setup.ask_command(then=self.rerun)
+        else:
+            self._start(self.setup.comparison(self.optui.edits.settings))
+
+    def _start(self, plan: Plan) -> None:
+        with self.optui.reporting_errors():
+            executor = self.setup.executor()
+            self._log_cursor = self.optui.lab.log.since()[1]
+            self.optui.lab.start(executor, plan, partial(self.optui.soon, self._finished))
+            self._began()
+            for settings in plan.arms:
+                for caution in executor.cautions(settings):
+                    self.optui.warn(caution)
+
+    def _began(self) -> None:
+        self._live = self._log_follows = True
+        self.query_one(Log).clear()
+        self._log_timer.resume()
+        self.browser.hold(True)
+        self.optui.main.action_tab("runs")
+
+    def _finished(self, experiment: Experiment) -> None:
+        self._live, self.experiment = False, experiment
+        self._drain_log()
+        self._log_timer.pause()
+        self.browser.hold(False)
+        self.optui.tell(verdict_line(experiment).plain)
+        row = deciding_row(experiment)
+        for item in row.overwritten:
+            self.optui.warn(overwrite_note(item))
+        if experiment.state == "done" and row.captured and not row.failures:
+            self._open_capture(experiment, row, switch=not experiment.plan.space and self.optui.pane is self)
+        self.optui.sync()
+
+    def action_open(self) -> None:
+        if not (self.experiment and self.grid.table):
+            return
+        row = standings(self.experiment)[self.grid.cursor]
+        if row.failures:
+            failure = row.failures[-1]
+            page = [line((failure.error or "", BAD)), line(""), *map(line, failure.last_lines)]
+            self.app.push_screen(Reader(f"{describe(row.settings)} failed", page))
+        elif row.captured:
+            self._open_capture(self.experiment, row, switch=True)
+        else:
+            self.optui.warn("This arm left no capture. Have the workload write one into $OPTUI_PROF_DIR.")
+
+    def _open_capture(self, experiment: Experiment, row: Standing, switch: bool) -> None:
+        baseline = next(each for each in standings(experiment) if not each.settings)
+
+        def find() -> tuple[Run, Run | None]:
+            run, base = _run_of(row), _run_of(baseline) if row.settings else None
+            if run is None:
+                raise OptuiError("The trial's capture is gone or not parsed yet. The Captures tab says more.")
+            if base and base.holds(run.captures[0].path):
+                raise OptuiError(
+                    "Each trial overwrote the same capture. Write it into $OPTUI_PROF_DIR instead."
+                )
+            return run, base
+
+        def show(found: tuple[Run, Run | None]) -> None:
+            self.browser.visit(*found)
+            if switch:
+                self.optui.main.action_tab("operators")
+
+        self.optui.in_background(find, show)
+
+    def action_workload(self) -> None:
+        self.setup.ask_command(then=self.optui.sync)
+
+    def action_measuring(self) -> None:
+        self.setup.ask_measuring()
+
+    def action_tune(self) -> None:
+        if not self.setup.job.command:
+            self.setup.ask_command(then=self.action_tune)
+            return
+        staged, variables = self.optui.edits.settings, catalogue().variables
+
+        def typed(text: str | None) -> None:
+            if text:
+                sweep, setup = Sweep.parse(text), self.setup
+                fixed = {name: value for name, value in staged.items() if name not in sweep.space}
+                self._start(Plan((), sweep.space, fixed, sweep.budget, setup.repeat, setup.warmup))
+
+        options = {name: variables[name].options for name in staged if name in variables}
+        suggestion = " ".join(f"{name}={','.join(values)}" for name, values in options.items() if values)
+        self.app.push_screen(sweep_prompt(suggestion), typed)
+
+    def action_history(self) -> None:
+        def chosen(answer: tuple[Experiment] | None) -> None:
+            if answer:
+                self._recall(answer[0])
+
+        def choose(experiments: list[Experiment]) -> None:
+            choices = [
+                (f"{each.id}  {verdict_line(each).plain}", each.subject.title, each)
+                for each in experiments
+                if each.subject.kind == "workload"
+            ]
+            if choices:
+                self.app.push_screen(Picker("History", choices), chosen)
+            else:
+                self.optui.tell("No experiment has been stored yet.")
+
+        self.optui.in_background(partial(self.optui.lab.history.experiments, _HISTORY_SHOWN), choose)
+
+    def _recall(self, experiment: Experiment) -> None:
+        if not self._live:
+            self.experiment = experiment
+            self.query_one(Log).clear()
+            self.sync()
+
+    def action_resume(self) -> None:
+        if self.experiment and self.experiment.resumable:
+            with self.optui.reporting_errors():
+                executor = WorkloadExecutor.of(self.experiment)
+                self.optui.lab.resume(executor, self.experiment.id, partial(self.optui.soon, self._finished))
+                self.setup.job = executor.job
+                self._began()
+
+    def resume_interrupted(self, sweeps: list[Experiment]) -> None:
+        """Go on with a sweep that a dropped connection stopped, if its folder and command are these."""
+        command = list(self.setup.job.command)
+        for sweep in sweeps:
+            job = sweep.subject.details
+            ours = job.get("watched") == str(self.optui.options.root) and command in ([], job.get("command"))
+            if ours and sweep.state == "interrupted" and not self.optui.lab.busy:
+                self._recall(sweep)
+                self.action_resume()
+                self.optui.tell(f"Resuming the interrupted sweep {sweep.id}. X cancels it.")
+
+    def action_scroll_log(self, pages: int) -> None:
+        log = self.query_one(Log)
+        log.scroll_relative(y=pages * log.size.height, animate=False, immediate=True)
+        self._log_follows = log.is_vertical_scroll_end
+
+
+def _run_of(row: Standing) -> Run | None:
+    paths = row.captured.captures if row.captured else ()
+    return newest_readable(group_runs(capture for path in paths for capture in discover(Path(path))))

@@ -1,0 +1,48 @@
+"""Fitting a table's columns into a width."""
+
+from collections.abc import Callable, Sequence
+
+from optui.table import Column
+
+GAP = 2
+_NARROWEST_TEXT = 8
+_COMFORTABLE_TEXT = 44
+
+
+def fit(columns: Sequence[Column], natural: Callable[[Column], int], first: int, room: int) -> dict[int, int]:
+    """The width of each column on show, by index. The first column stays; `first` is the next one shown.
+
+    Numbers are never clipped. Text gives way until the last essential column fits, and the other
+    columns take what is left.
+    """
+    order = [0, *range(max(first, 1), len(columns))] if columns else []
+    last_needed = max([at for at in order if columns[at].essential] + order[:2], default=0)
+    widths: dict[int, int] = {}
+    for at in order:
+        width = natural(columns[at]) if columns[at].numeric else min(natural(columns[at]), _COMFORTABLE_TEXT)
+        if at > last_needed and _used(widths) + width > room:
+            if not columns[at].numeric and room - _used(widths) >= 2 * _NARROWEST_TEXT:
+                widths[at] = room - _used(widths)
+            break
+        widths[at] = width
+
+    def slack(at: int) -> float:
+        return widths[at] * (1 if columns[at].essential else 1.8)
+
+    while _used(widths) - GAP > room and len(widths) > 1:
+        if text := [at for at in widths if not columns[at].numeric and widths[at] > _NARROWEST_TEXT]:
+            widths[max(text, key=slack)] -= 1
+        elif optional := [at for at in widths if not columns[at].essential and at not in order[:2]]:
+            del widths[optional[-1]]
+        elif len(widths) > 2:
+            widths.popitem()
+        else:
+            break
+    for at in widths:
+        if not columns[at].numeric:
+            widths[at] += max(0, min(natural(columns[at]) - widths[at], room + GAP - _used(widths)))
+    return widths
+
+
+def _used(widths: dict[int, int]) -> int:
+    return sum(widths.values()) + GAP * len(widths)

@@ -1,0 +1,22 @@
+"""A line for typing a search or a filter, which shows only while it is in use."""
+
+from textual.app import ComposeResult
+from textual.containers import Horizontal
+from textual.widgets import Input, Static
+
+from optui.tui.dialogs.prompt import SteadyInput
+from optui.tui.drawing import KEY, line
+
+
+class TypingBar(Horizontal):
+    def compose(self) -> ComposeResult:
+        yield Static()
+        yield SteadyInput()
+
+    def open(self, label: str, text: str) -> None:
+        self.query_one(Static).update(line((f" {label} › ", KEY)))
+        box = self.query_one(Input)
+        with box.prevent(Input.Changed):
+            box.value = text
+        self.display = True
+        self.screen.set_focus(box)
