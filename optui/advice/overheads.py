@@ -103,7 +103,9 @@ def fusible_sequences(case: Case) -> Iterator[Finding]:
 
 def _sequence_finding(case: Case, occurrences: np.ndarray, stake: float, spent: float) -> Iterator[Finding]:
     example = Table((), case.explorer.tasks.frame, occurrences[0])
-    tasks = tuple(example.records(keys=("name", "type", "core", "input_shapes", "input_dtypes")))
+    tasks = tuple(
+        example.records(keys=("name", "type", "core", "input_shapes", "input_dtypes", "output_shapes"))
+    )
     kinds = [task["type"] for task in tasks]
     known = [
         call for pattern, call in _KNOWN_FUSIONS.items() if re.search(rf"\b{pattern}\b", " ".join(kinds))

@@ -13,7 +13,7 @@ from optui.analysis.query import GroupKey, Query, Scope
 from optui.analysis.views import Sheet, View
 from optui.errors import OptuiError
 from optui.readers.tasks import PMU, Tasks, codes_of, distinct
-from optui.table import Column, Table
+from optui.table import Column, Record, Table
 
 
 def in_scope(frame: pd.DataFrame, scope: Scope) -> NDArray[np.bool_]:
@@ -156,3 +156,14 @@ def nearest_row(table: Table, key: GroupKey, near: int) -> int:
     has_key[in_group(table.frame, table.rows, key)] = True
     found = np.flatnonzero(has_key[table.rows])
     return int(found[np.abs(found - near).argmin()]) if len(found) else near
+
+
+def typical_task(explorer: Explorer, key: GroupKey) -> Record | None:
+    """A computing task of the group, with the input shapes on which the group spends most time."""
+    frame = explorer.tasks.frame
+    rows = in_group(frame, explorer.rows(communication=False), key)
+    if not len(rows):
+        return None
+    shapes = codes_of(frame["input_shapes"])[rows].astype(np.intp) + 1
+    costliest = np.bincount(shapes, frame["duration_ns"].to_numpy()[rows]).argmax()
+    return Table((), frame, rows).record(int((shapes == costliest).argmax()))

@@ -33,6 +33,17 @@ def is_msprof_capture(folder: Path, folders: list[str]) -> bool:
     return any((part / inner).is_dir() for part in parts for inner in ("data", "summary", "timeline"))
 
 
+def is_in_capture(path: Path) -> bool:
+    """Whether the path is a file, a capture's folder or a part of one."""
+    if path.is_file() or path.name in (FRAMEWORK_OUTPUT, MSPROF_OUTPUT):
+        return True
+    folders, files = Probe().listing(path)
+    return any(
+        is_framework_capture(place, folders, files) or is_msprof_capture(place, folders)
+        for place in (path, *path.parents[:3])
+    )
+
+
 @dataclass
 class Contents:
     """The parts of a capture that tell its state. Raw data folders are never listed: they can be huge."""

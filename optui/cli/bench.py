@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -15,7 +15,6 @@ from optui.errors import OptuiError
 
 if TYPE_CHECKING:
     from optui.bench.api import Bench
-    from optui.runs.runner import Runner
 
 
 @click.command("bench")
@@ -109,12 +108,10 @@ def _show(bench: Bench, options: dict[str, Any], output_format: str) -> None:
 def _measure(bench: Bench, options: dict[str, Any], output_format: str) -> None:
     from optui.bench.results import report_table
     from optui.runs.signals import cancel_on_signals
+    from optui.runs.space import parse_space
 
-    space: dict[str, list[str]] = {}
-    for name, listed in (split_assignment(text, "--vary") for text in options["vary"]):
-        space[name] = list(dict.fromkeys([*space.get(name, ()), *listed.split(",")]))
-    # A bench is cancelled just as a runner is.
-    with cancel_on_signals(cast("Runner", bench)) as received:
+    space = parse_space(options["vary"]) if options["vary"] else {}
+    with cancel_on_signals(bench) as received:
         if space:
             _tune(bench, space, options, output_format)
         else:
@@ -123,7 +120,9 @@ def _measure(bench: Bench, options: dict[str, Any], output_format: str) -> None:
         sys.exit(128 + received[0])
 
 
-def _tune(bench: Bench, space: dict[str, list[str]], options: dict[str, Any], output_format: str) -> None:
+def _tune(
+    bench: Bench, space: dict[str, tuple[str, ...]], options: dict[str, Any], output_format: str
+) -> None:
     from optui.runs.tables import results_table
 
     experiment = bench.tune(space, options["budget"], options["fresh"])

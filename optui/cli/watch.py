@@ -17,6 +17,7 @@ from optui.cli.screen import open_screen, require_terminal, screen_options
 @click.option("--soc", metavar="NAME", help="The chip, where the capture or the host does not settle it.")
 @click.option("--poll", is_flag=True, help="Use no file events, only polling.")
 @click.option("--pid", type=click.IntRange(1), help="Show this process's environment, not this shell's.")
+@click.option("--python", metavar="PATH", help="The Python that has torch, for the Bench tab.")
 @rank_option
 @encoding_option
 @job_options

@@ -4,12 +4,15 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Protocol
 
-from optui.runs.runner import Runner
+
+class Cancellable(Protocol):
+    def cancel(self, *, interrupted: bool = False) -> None: ...
 
 
 @contextmanager
-def cancel_on_signals(runner: Runner) -> Iterator[list[int]]:
+def cancel_on_signals(runner: Cancellable) -> Iterator[list[int]]:
     """Ctrl-C, SIGTERM and a dropped connection cancel the runner. Gives the signals received."""
     received: list[int] = []
 

@@ -65,7 +65,7 @@ class OptuiApp(App[None], inherit_bindings=False):
         on_runs, on_failure = partial(self.soon, self._found), partial(self.soon, self.fail)
         self._watcher = Watcher(options.root, on_runs, on_failure, options.poll, options.encoding)
         self.edits = Edits(read_environment(options.pid))
-        self.lab = Lab(History(options.history), partial(self.soon, self.sync))
+        self.lab = Lab(History(options.history), self.soon, self.sync)
         self._interrupted = False
         self.main = MainScreen(self)
         self._choose_theme()

@@ -61,7 +61,9 @@ def _interval(cell: Cell, width: int) -> list[Piece]:
     return cells
 
 
-def progress_line(experiment: Experiment, doing: str) -> Content:
+def progress_line(experiment: Experiment | None, doing: str) -> Content:
+    if experiment is None:
+        return line(doing, (" · X cancels", MUTED))
     done, total = progress(experiment)
     drawn = (bar(done / total if total else 0, 16), "$primary on $panel")
     return line(drawn, f" {done} of {total} ", (doing + " · X cancels", MUTED))

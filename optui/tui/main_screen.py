@@ -17,13 +17,13 @@ from optui.tui import chrome
 from optui.tui.dialogs.reader import Reader
 from optui.tui.drawing import BAD, MUTED, line, lines
 from optui.tui.help import documented, help_page, keys_of
-from optui.tui.leaderboard import progress_line, verdict_line
 from optui.tui.panels.environment import EnvironmentPanel, environment_summary
 from optui.tui.panels.soc import SocPanel, soc_summary
 from optui.tui.pickers import pick
 from optui.tui.saving import export_table
 from optui.tui.tabs.advice import AdviceTab
 from optui.tui.tabs.base import Pane
+from optui.tui.tabs.bench import BenchTab
 from optui.tui.tabs.captures import CapturesTab
 from optui.tui.tabs.operators import OperatorsTab
 from optui.tui.tabs.overview import OverviewTab
@@ -33,6 +33,9 @@ from optui.tui.widgets.lines import Line
 
 if TYPE_CHECKING:
     from optui.tui.app import OptuiApp
+
+
+_FIRST_HINTS = ("search", "filter", "sort", "open", "rerun")
 
 
 def _key(keys: str, action: str, id: str, tooltip: str, footer: str = "") -> Binding:
@@ -48,7 +51,7 @@ class MainScreen(Screen[None]):
         ),
         _key("g", "group(None)", "next_grouping", "Next grouping"),
         _key("escape", "back", "back", "Go back, clear, or cancel a load"),
-        _key("r", "rerun", "rerun", "Rerun the workload with the staged settings", "rerun"),
+        _key("r", "rerun", "rerun", "Rerun the workload, or the bench, with the staged settings", "rerun"),
         _key("X", "cancel", "cancel", "Cancel the experiment under way"),
         _key("e", "panel('environment')", "environment", "Environment panel", "env"),
         _key("c", "panel('soc')", "soc", "SoC panel", "chip"),
@@ -58,6 +61,7 @@ class MainScreen(Screen[None]):
         _key("V", "tab('overview')", "overview", "Overview tab"),
         _key("A", "tab('advice')", "advice", "Advice tab"),
         _key("U", "tab('runs')", "runs", "Runs tab"),
+        _key("B", "tab('bench')", "bench", "Bench tab"),
         _key("C", "tab('captures')", "captures", "Captures tab"),
         _key("R", "pick('run')", "pick_run", "Choose the run"),
         _key("K", "pick('rank')", "pick_rank", "Choose the rank, or all"),
@@ -82,14 +86,21 @@ class MainScreen(Screen[None]):
         self.HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (120, "wide")]
         self.operators = OperatorsTab()
         self.runs = RunsTab(RunSetup(app))
-        self.tabs: list[Pane] = [self.operators, OverviewTab(), AdviceTab(), self.runs, CapturesTab()]
+        self.bench = BenchTab(app.options.python)
+        self.tabs: list[Pane] = [
+            self.operators,
+            OverviewTab(),
+            AdviceTab(),
+            self.runs,
+            self.bench,
+            CapturesTab(),
+        ]
         self.panes = [*self.tabs, EnvironmentPanel(), SocPanel()]
         self.pane: Pane = self.operators
         self._last_tab: Pane = self.operators
 
     def compose(self) -> ComposeResult:
         app = self.optui
-        tabs = [(tab.id or "", tab.TITLE) for tab in self.tabs]
         yield Line(
             lambda width: chrome.title_line(app.browser, app.options.path, width),
             id="title",
@@ -97,7 +108,11 @@ class MainScreen(Screen[None]):
         )
         yield Line(
             lambda width: chrome.tab_line(
-                tabs, self.pane.id or "", app.browser, self._experiment_news(), width
+                self._tab_titles(),
+                self.pane.id or "",
+                app.browser,
+                line() if self.pane is self.runs else self.runs.news(),
+                width,
             ),
             id="tabs",
             classes="chrome",
@@ -111,24 +126,21 @@ class MainScreen(Screen[None]):
         if isinstance(self.focused, Input):
             return chrome.key_line([("enter", "keep"), ("esc", "clear"), ("↑↓", "move")], [], width)
         bindings = [*documented(self.pane), *documented(self)]
+        bindings.sort(key=lambda each: each.id not in _FIRST_HINTS)
         hints = [(keys_of(self.optui, each)[0], each.description) for each in bindings if each.show]
         always = [
             (keys_of(self.optui, each)[0], each.id or "") for each in bindings if each.id in ("help", "quit")
         ]
         return chrome.key_line(hints, always, width)
 
+    def _tab_titles(self) -> list[tuple[str, str]]:
+        return [(pane.id or "", pane.TITLE) for pane in dict.fromkeys([*self.tabs, self.pane])]
+
     def _side_panels(self, width: int) -> Content:
         if not width:
             return line()
         chip = soc_summary(self.optui.browser.snapshot.chip, width)
         return lines([*chip, line(("─" * width, "$panel")), *environment_summary(self.optui.edits, width)])
-
-    def _experiment_news(self) -> Content:
-        """Its progress or verdict stays in sight on the other tabs."""
-        lab = self.optui.lab
-        if lab.experiment is None or self.pane is self.runs or lab.experiment.subject.kind != "workload":
-            return line()
-        return progress_line(lab.experiment, "") if lab.busy else verdict_line(lab.experiment)
 
     def on_mount(self) -> None:
         self.action_tab("operators")
@@ -153,7 +165,11 @@ class MainScreen(Screen[None]):
         self.action_tab(self._last_tab.id or "" if self.pane.id == name else name)
 
     def action_rerun(self) -> None:
-        self.runs.rerun()
+        if self._last_tab is self.bench:
+            self.action_tab("bench")
+            self.bench.rerun()
+        else:
+            self.runs.rerun()
 
     def action_cancel(self) -> None:
         self.optui.lab.cancel()

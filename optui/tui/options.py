@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from optui.captures.ascend import is_in_capture
 from optui.captures.runs import Run
 from optui.captures.selection import RankChoice
 from optui.runs.workload import Job
@@ -19,6 +20,7 @@ class WatchOptions:
     job: Job | None = None
     repeat: int | None = None
     warmup: int | None = None
+    python: str | None = None
     history: Path | None = None
     encoding: str = "utf-8"
     theme: str | None = None
@@ -28,3 +30,8 @@ class WatchOptions:
     def root(self) -> Path:
         """Captures are known by absolute paths, as trials record them."""
         return self.path.absolute()
+
+    @property
+    def writable_root(self) -> Path | None:
+        """Where trials and bench traces go, so that they are watched; None if that is within a capture."""
+        return None if is_in_capture(self.root) else self.root

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from optui.text import plural
-from optui.tui.dialogs.picker import Picker
+from optui.tui.dialogs.picker import Picker, choose
 
 if TYPE_CHECKING:
     from optui.tui.app import OptuiApp
@@ -48,14 +48,14 @@ def pick(app: OptuiApp, what: str) -> None:
         app.warn("There is no readable run yet." if what == "run" else f"This capture records no {what}s.")
         return
 
-    def chosen(answer: tuple[Any] | None) -> None:
-        if answer and what in ("run", "rank"):
-            browser.choose(**{what: answer[0]})
-        elif answer:
-            browser.narrow(**{what: answer[0]}, window_ns=None)
+    def chosen(value: Any) -> None:
+        if what in ("run", "rank"):
+            browser.choose(**{what: value})
+        else:
+            browser.narrow(**{what: value}, window_ns=None)
         app.sync()
 
-    app.push_screen(Picker(what.capitalize(), choices, current), chosen)
+    choose(app, Picker(what.capitalize(), choices, current), chosen)
 
 
 def _place(app: OptuiApp, path: Path) -> str:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TextIO
 
 from optui.errors import OptuiError
 from optui.table import Table
-from optui.tui.dialogs.prompt import Prompt
+from optui.tui.dialogs.prompt import Prompt, ask
 from optui.tui.drawing import MUTED, line
 
 if TYPE_CHECKING:
@@ -67,9 +67,6 @@ def ask_and_save(
             raise
         return f"Saved {path}"
 
-    def chosen(text: str | None) -> None:
-        if text:
-            app.in_background(lambda: save(destination(text)), app.tell)
-
     suggestion = f"~/{name}" if in_capture(Path(name)) else name
-    app.push_screen(Prompt(title, suggestion, [line((about, MUTED))], check), chosen)
+    prompt = Prompt(title, suggestion, [line((about, MUTED))], check)
+    ask(app, prompt, lambda text: app.in_background(lambda: save(destination(text)), app.tell))

@@ -1,9 +1,9 @@
 """Choosing one of a list, with fuzzy search."""
 
-from collections.abc import Sequence
-from typing import ClassVar, Generic, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Generic, TypeVar
 
-from textual.app import ComposeResult
+from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widgets import Input, OptionList
 
@@ -61,3 +61,13 @@ class Picker(Dialog[tuple[Value]], Generic[Value]):
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
         self.answer((self._listed[event.option_index][2],))
+
+
+def choose(app: App[Any], picker: Picker[Value], then: Callable[[Value], object]) -> None:
+    """Open the picker, and call `then` unless it is cancelled."""
+
+    def answered(answer: tuple[Value] | None) -> None:
+        if answer:
+            then(answer[0])
+
+    app.push_screen(picker, answered)

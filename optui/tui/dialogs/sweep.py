@@ -1,12 +1,16 @@
 """Asking which values a sweep should try."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
+
+from textual.app import App
 
 from optui.errors import OptuiError
 from optui.runs.experiment import Plan
 from optui.runs.space import parse_space
-from optui.tui.dialogs.prompt import Prompt
+from optui.tui.dialogs.prompt import Prompt, ask
 from optui.tui.drawing import MUTED, line
 
 
@@ -25,7 +29,7 @@ class Sweep:
         return cls(parse_space(words), int(budget[1]) if budget else None)
 
 
-def sweep_prompt(suggestion: str) -> Prompt:
+def ask_sweep(app: App[Any], suggestion: str, then: Callable[[Sweep], object]) -> None:
     def check(text: str) -> str:
         sweep = Sweep.parse(text)
         plan = Plan(space=sweep.space, budget=sweep.budget)
@@ -34,4 +38,4 @@ def sweep_prompt(suggestion: str) -> Prompt:
     about = (
         "NAME=a,b,c for each setting, with spaces between. With --budget N, Optuna chooses N combinations."
     )
-    return Prompt("Tune", suggestion, [line((about, MUTED))], check)
+    ask(app, Prompt("Tune", suggestion, [line((about, MUTED))], check), lambda text: then(Sweep.parse(text)))

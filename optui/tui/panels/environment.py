@@ -9,14 +9,15 @@ from textual.content import Content
 from textual.widgets import Input, Static
 
 from optui.errors import OptuiError
+from optui.runs.executor import Settings
 from optui.settings.catalogue import catalogue
 from optui.settings.edits import Edits
 from optui.settings.listing import COLUMNS, Entry, entries, environment_table, search
 from optui.settings.shell import HEADER, check_assignment
 from optui.table import MISSING, Table
 from optui.text import clip
-from optui.tui.dialogs.picker import Picker
-from optui.tui.dialogs.prompt import Prompt
+from optui.tui.dialogs.picker import Picker, choose
+from optui.tui.dialogs.prompt import Prompt, ask
 from optui.tui.drawing import CAUTION, KEY, MUTED, STRONG, line, lines
 from optui.tui.saving import ask_and_save
 from optui.tui.tabs.base import Pane
@@ -59,7 +60,7 @@ def _about(entry: Entry) -> list[Content]:
     if not (variable := entry.variable):
         return [line(("It is not in optui's catalogue.", MUTED))]
     facts = [f"It takes {variable.allowed}", f"default {variable.default or MISSING}", variable.group]
-    facts += [f"read by ATB {variable.versions}"] if variable.versions else []
+    facts += [f"ATB versions: {variable.versions}"] if variable.versions else []
     return [line(variable.meaning), line((" · ".join(facts), MUTED))]
 
 
@@ -81,7 +82,7 @@ class EnvironmentPanel(Pane):
     def __init__(self) -> None:
         super().__init__(id="environment")
         self._search, self._near = "", False
-        self._listed: object = None
+        self._listed: tuple[str, Settings] | None = None
 
     def compose(self) -> ComposeResult:
         yield Grid(tone=_tone)
@@ -110,7 +111,7 @@ class EnvironmentPanel(Pane):
     def sync(self) -> None:
         if self._listed == (wanted := (self._search, self.edits.settings)):
             return
-        searched = self._listed is None or self._search != self._listed[0]  # type: ignore[index]
+        searched = self._listed is None or self._search != self._listed[0]
         self._listed, before = wanted, self.entry
         rows, self._near = search(entries(self.edits), self._search)
         records = [
@@ -161,14 +162,11 @@ class EnvironmentPanel(Pane):
             self._edit(entry)
 
     def action_add(self) -> None:
-        def named(name: str | None) -> None:
-            if name:
-                value = self.edits.values.get(name) if name in catalogue().variables else None
-                self._edit(Entry(name, catalogue().variables.get(name), value, None, ()))
+        def named(name: str) -> None:
+            value = self.edits.values.get(name) if name in catalogue().variables else None
+            self._edit(Entry(name, catalogue().variables.get(name), value, None, ()))
 
-        self.app.push_screen(
-            Prompt("Name of the variable", check=lambda name: check_assignment(name, "")), named
-        )
+        ask(self.app, Prompt("Name of the variable", check=lambda name: check_assignment(name, "")), named)
 
     def _edit(self, entry: Entry) -> None:
         def check(text: str) -> str:
@@ -178,11 +176,8 @@ class EnvironmentPanel(Pane):
                 raise OptuiError(refusal.text)
             return " ".join(problem.text for problem in problems)
 
-        def typed(text: str | None) -> None:
-            if text is not None:
-                self.optui.stage({entry.name: text})
-
-        self.app.push_screen(Prompt(entry.name, entry.value or "", _about(entry), check), typed)
+        prompt = Prompt(entry.name, entry.value or "", _about(entry), check)
+        ask(self.app, prompt, lambda text: self.optui.stage({entry.name: text}))
 
     def action_unset(self) -> None:
         if entry := self.entry:
@@ -198,14 +193,13 @@ class EnvironmentPanel(Pane):
     def action_preset(self) -> None:
         presets = catalogue().presets
 
-        def chosen(answer: tuple[str] | None) -> None:
-            if answer:
-                self.optui.stage(presets[answer[0]].settings)
-                if caution := presets[answer[0]].caution:
-                    self.optui.warn(caution)
+        def stage(name: str) -> None:
+            self.optui.stage(presets[name].settings)
+            if caution := presets[name].caution:
+                self.optui.warn(caution)
 
         choices = [(name, preset.goal, name) for name, preset in presets.items()]
-        self.app.push_screen(Picker("Presets: none promises a gain, so measure it", choices), chosen)
+        choose(self.app, Picker("Presets: none promises a gain, so measure it", choices), stage)
 
     def action_save(self) -> None:
         text, about = HEADER + self.edits.export_lines(), "Source it after ATB's set_env.sh."

@@ -11,7 +11,7 @@ from textual.content import Content
 from textual.widgets import Static
 
 from optui.hardware.spec import show
-from optui.tui.dialogs.picker import Picker
+from optui.tui.dialogs.picker import Picker, choose
 from optui.tui.drawing import CAUTION, KEY, MUTED, STRONG, line, lines
 from optui.tui.tabs.base import Pane
 from optui.tui.widgets.grid import Grid
@@ -90,8 +90,5 @@ class SocPanel(Pane):
         choices.append(("Detect it", "from the capture, else the host", None))
         choices += [(name, chip["family"], name) for name, chip in chips().items() if name not in fitting]
 
-        def chosen(answer: tuple[str | None] | None) -> None:
-            if answer:
-                self.browser.choose(soc=answer[0])
-
-        self.app.push_screen(Picker("Chip", choices, self.browser.choice.soc or "none yet"), chosen)
+        picker = Picker("Chip", choices, self.browser.choice.soc or "none yet")
+        choose(self.app, picker, lambda name: self.browser.choose(soc=name))

@@ -12,6 +12,7 @@ from textual.containers import VerticalScroll
 from textual.content import Content
 from textual.widgets import Static
 
+from optui.bench.matching import match_sequence
 from optui.table import Table, as_text
 from optui.text import plural
 from optui.tui.drawing import GOOD, KEY, MUTED, STRONG, line, lines
@@ -29,6 +30,7 @@ class AdviceTab(Pane):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "open", "its rows", tooltip="Jump to the finding's rows", id="open"),
         Binding("s", "stage", "stage setting", tooltip="Stage the finding's settings for r", id="stage"),
+        Binding("w", "bench", "bench it", tooltip="Open a fusible sequence in the Bench tab", id="bench_row"),
     ]
 
     def __init__(self) -> None:
@@ -73,7 +75,7 @@ class AdviceTab(Pane):
         rows = [line((finding.finding, STRONG)), line(("→ " + finding.action, GOOD))]
         if finding.settings:
             rows.append(line(("s", KEY), f" stages {as_text(finding.settings)}, ready for ", ("r", KEY)))
-        if finding.sequence:
+        if match_sequence(finding.sequence):
             rows.append(line(("w", KEY), " opens it in the Bench tab"))
         return rows + [line(("· " + fact, MUTED)) for fact in finding.evidence]
 
@@ -92,6 +94,12 @@ class AdviceTab(Pane):
             self.optui.tell(f"Staged {as_text(finding.settings)}. Press r to measure it.")
         else:
             self.optui.warn("This finding has no setting to stage.")
+
+    def action_bench(self) -> None:
+        if self.finding and (found := match_sequence(self.finding.sequence)):
+            self.optui.main.bench.load(found)
+        else:
+            self.optui.warn("No built-in workload matches this finding. See docs/bench.md for your own.")
 
     def action_open(self) -> None:
         if finding := self.finding:

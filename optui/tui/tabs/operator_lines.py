@@ -60,14 +60,12 @@ def summary_line(shown: Shown, query: Query, width: int) -> Content:
     if not split:
         return line((" Computing ", MUTED), total, (" in all", MUTED))
     text = line((f" {translate('By core')} ", MUTED))
-    labels = sum(len(core) + 9 for core, _ in split)
-    room = max(0, min(48, width - text.cell_length - labels - len(total) - 3))
+    room = min(48, width - text.cell_length - sum(len(core) + 9 for core, _ in split) - len(total) - 3)
     for index, (core, share) in enumerate(split):
-        drawn = bar(share / 100, room).rstrip() or "▏"
-        text += line(
-            f" {core} ", (drawn, SERIES[index % len(SERIES)]), f" {share:.0f}% " if share >= 1 else " <1% "
-        )
-    return spread(text, line((total + " ", MUTED)), width)
+        tone, percent = SERIES[index % len(SERIES)], f" {share:.0f}%" if share >= 1 else " <1%"
+        drawn = line(" ", (bar(share / 100, room).rstrip() or "▏", tone)) if room >= 12 else line()
+        text += line((f" {core}", "" if drawn else tone), drawn, percent + " ")
+    return spread(text, line((total + " ", MUTED)), width) if room >= 0 else text
 
 
 def status_line(view: View, query: Query, problem: str, notes: Sequence[str], width: int) -> Content:

@@ -13,11 +13,12 @@ from textual.widgets import Input, Static
 
 from optui.analysis.groupings import GROUPINGS
 from optui.analysis.query import GroupKey, Query
+from optui.bench.matching import match_operator
 from optui.errors import OptuiError
 from optui.language import translate
 from optui.live.snapshot import Shown
 from optui.table import Table
-from optui.tui.dialogs.picker import Picker
+from optui.tui.dialogs.picker import Picker, choose
 from optui.tui.dialogs.reader import Reader
 from optui.tui.drawing import BAD, GOOD, MUTED, line, lines
 from optui.tui.tabs import operator_lines
@@ -48,6 +49,9 @@ class OperatorsTab(Pane):
         Binding("enter", "open", "details", tooltip="A group's tasks, or a task's fields", id="open"),
         Binding("i", "inspect", "by rank", tooltip="This row whole, and its time on each rank", id="inspect"),
         Binding("t", "top", "top N", tooltip="Keep only the largest rows", id="top"),
+        Binding(
+            "w", "bench", "bench it", tooltip="Open the matching workload in the Bench tab", id="bench_row"
+        ),
         Binding("up", "move(-1)", show=False),
         Binding("down", "move(1)", show=False),
     ]
@@ -202,14 +206,28 @@ class OperatorsTab(Pane):
         self.action_sort()
 
     def action_top(self) -> None:
-        def chosen(answer: tuple[int | None] | None) -> None:
-            if answer:
-                self._remember_cursor()
-                self.level.top = answer[0]
-                self._requery()
+        def keep(top: int | None) -> None:
+            self._remember_cursor()
+            self.level.top = top
+            self._requery()
 
         choices = [(f"Top {top}" if top else "All rows", "", top) for top in _TOPS]
-        self.app.push_screen(Picker("Top N", choices, self.level.top), chosen)
+        choose(self.app, Picker("Top N", choices, self.level.top), keep)
+
+    def action_bench(self) -> None:
+        from optui.analysis.explorer import typical_task
+        from optui.tui.details import group_key
+
+        if not self._shown or not (record := self.grid.record):
+            return
+        if "duration_ns" not in record:
+            record = typical_task(self._shown.explorer, group_key(self.level.listed, record)) or record
+        if found := match_operator(record):
+            self.optui.main.bench.load(found)
+        else:
+            self.optui.warn(
+                f"No built-in workload matches {record.get('type') or 'this row'}. See docs/bench.md."
+            )
 
     def action_open(self) -> None:
         from optui.tui.details import group_key

@@ -82,7 +82,7 @@ class OverviewTab(Pane):
     def compose(self) -> ComposeResult:
         yield Static(line(("There is no capture to show yet.", MUTED)), classes="headline")
         yield Line(self._step_times)
-        yield Grid(tone=_tone, painters={"bar": Painter(_stacked_bar, 0.36)})
+        yield Grid(tone=_tone, painters={"bar": Painter(_stacked_bar, 0.3)})
         yield Line(self._legend)
         yield Line(self._strip, id="activity")
         yield Line(self._gap_lines, id="gaps")

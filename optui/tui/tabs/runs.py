@@ -1,7 +1,7 @@
 """The Runs tab: rerun the workload under the staged settings, and see whether they helped."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import ClassVar
@@ -18,14 +18,15 @@ from optui.errors import OptuiError
 from optui.runs.executor import describe
 from optui.runs.experiment import Experiment, Plan
 from optui.runs.leaderboard import Standing, standings
+from optui.runs.runner import Runner
 from optui.runs.tables import overwrite_note, results_table
 from optui.runs.workload import WorkloadExecutor
 from optui.settings.catalogue import catalogue
 from optui.table import Table
 from optui.text import visible
-from optui.tui.dialogs.picker import Picker
+from optui.tui.dialogs.picker import Picker, choose
 from optui.tui.dialogs.reader import Reader
-from optui.tui.dialogs.sweep import Sweep, sweep_prompt
+from optui.tui.dialogs.sweep import Sweep, ask_sweep
 from optui.tui.drawing import BAD, KEY, MUTED, line, lines
 from optui.tui.leaderboard import (
     deciding_row,
@@ -101,9 +102,15 @@ class RunsTab(Pane):
         resume = line(" ", ("u", KEY), " resumes it.") if experiment.resumable else line()
         return with_notes(line(" ", verdict_line(experiment), resume), self.notes(), width)
 
+    def news(self) -> Content:
+        """The progress or the verdict, to keep in sight on the other tabs."""
+        if self._live:
+            return progress_line(self.optui.lab.experiment, "")
+        return verdict_line(self.experiment) if self.experiment else line()
+
     def sync(self) -> None:
         if self._live:
-            self.experiment = self.optui.lab.experiment
+            self.experiment = self.optui.lab.experiment or self.experiment
         if self.experiment and self.experiment is not self._drawn:
             self._drawn = self.experiment
             self.grid.show(leaderboard_table(self.experiment))
@@ -131,25 +138,31 @@ class RunsTab(Pane):
     def _start(self, plan: Plan) -> None:
         with self.optui.reporting_errors():
             executor = self.setup.executor()
-            self._log_cursor = self.optui.lab.log.since()[1]
-            self.optui.lab.start(executor, plan, partial(self.optui.soon, self._finished))
-            self._began()
+            self._launch(lambda: Runner.start(executor, plan, self.optui.lab.history))
             for settings in plan.arms:
                 for caution in executor.cautions(settings):
                     self.optui.warn(caution)
 
-    def _began(self) -> None:
+    def _launch(self, prepare: Callable[[], Runner]) -> None:
+        lab = self.optui.lab
+        log_cursor = lab.log.since()[1]
+        self.experiment = lab.launch(prepare, lambda runner: runner.run(lab), self._finished).experiment
         self._live = self._log_follows = True
+        self._log_cursor = log_cursor
         self.query_one(Log).clear()
         self._log_timer.resume()
         self.browser.hold(True)
         self.optui.main.action_tab("runs")
 
-    def _finished(self, experiment: Experiment) -> None:
-        self._live, self.experiment = False, experiment
+    def _finished(self, experiment: Experiment | Exception) -> None:
+        self._live = False
         self._drain_log()
         self._log_timer.pause()
         self.browser.hold(False)
+        if isinstance(experiment, Exception):
+            self.optui.fail(experiment)
+            return
+        self.experiment = experiment
         self.optui.tell(verdict_line(experiment).plain)
         row = deciding_row(experiment)
         for item in row.overwritten:
@@ -203,33 +216,27 @@ class RunsTab(Pane):
             return
         staged, variables = self.optui.edits.settings, catalogue().variables
 
-        def typed(text: str | None) -> None:
-            if text:
-                sweep, setup = Sweep.parse(text), self.setup
-                fixed = {name: value for name, value in staged.items() if name not in sweep.space}
-                self._start(Plan((), sweep.space, fixed, sweep.budget, setup.repeat, setup.warmup))
+        def tune(sweep: Sweep) -> None:
+            fixed = {name: value for name, value in staged.items() if name not in sweep.space}
+            self._start(Plan((), sweep.space, fixed, sweep.budget, self.setup.repeat, self.setup.warmup))
 
         options = {name: variables[name].options for name in staged if name in variables}
         suggestion = " ".join(f"{name}={','.join(values)}" for name, values in options.items() if values)
-        self.app.push_screen(sweep_prompt(suggestion), typed)
+        ask_sweep(self.app, suggestion, tune)
 
     def action_history(self) -> None:
-        def chosen(answer: tuple[Experiment] | None) -> None:
-            if answer:
-                self._recall(answer[0])
-
-        def choose(experiments: list[Experiment]) -> None:
+        def offer(experiments: list[Experiment]) -> None:
             choices = [
                 (f"{each.id}  {verdict_line(each).plain}", each.subject.title, each)
                 for each in experiments
                 if each.subject.kind == "workload"
             ]
             if choices:
-                self.app.push_screen(Picker("History", choices), chosen)
+                choose(self.app, Picker("History", choices), self._recall)
             else:
                 self.optui.tell("No experiment has been stored yet.")
 
-        self.optui.in_background(partial(self.optui.lab.history.experiments, _HISTORY_SHOWN), choose)
+        self.optui.in_background(partial(self.optui.lab.history.experiments, _HISTORY_SHOWN), offer)
 
     def _recall(self, experiment: Experiment) -> None:
         if not self._live:
@@ -240,10 +247,9 @@ class RunsTab(Pane):
     def action_resume(self) -> None:
         if self.experiment and self.experiment.resumable:
             with self.optui.reporting_errors():
-                executor = WorkloadExecutor.of(self.experiment)
-                self.optui.lab.resume(executor, self.experiment.id, partial(self.optui.soon, self._finished))
+                executor, number = WorkloadExecutor.of(self.experiment), self.experiment.id
+                self._launch(lambda: Runner.resume(executor, number, self.optui.lab.history))
                 self.setup.job = executor.job
-                self._began()
 
     def resume_interrupted(self, sweeps: list[Experiment]) -> None:
         """Go on with a sweep that a dropped connection stopped, if its folder and command are these."""

@@ -6,14 +6,17 @@ from optui.table import Column
 
 GAP = 2
 _NARROWEST_TEXT = 8
+_READABLE_TEXT = 22
 _COMFORTABLE_TEXT = 44
 
 
-def fit(columns: Sequence[Column], natural: Callable[[Column], int], first: int, room: int) -> dict[int, int]:
+def fit(
+    columns: Sequence[Column], natural: Callable[[Column], int], first: int, current: int, room: int
+) -> dict[int, int]:
     """The width of each column on show, by index. The first column stays; `first` is the next one shown.
 
     Numbers are never clipped. Text gives way until the last essential column fits, and the other
-    columns take what is left.
+    columns take what is left. One that is not essential yields its place, unless it is the `current` one.
     """
     order = [0, *range(max(first, 1), len(columns))] if columns else []
     last_needed = max([at for at in order if columns[at].essential] + order[:2], default=0)
@@ -29,10 +32,18 @@ def fit(columns: Sequence[Column], natural: Callable[[Column], int], first: int,
     def slack(at: int) -> float:
         return widths[at] * (1 if columns[at].essential else 1.8)
 
+    def squeezable(least: int) -> list[int]:
+        return [
+            at
+            for at in widths
+            if not columns[at].numeric and widths[at] > (least if columns[at].essential else _NARROWEST_TEXT)
+        ]
+
     while _used(widths) - GAP > room and len(widths) > 1:
-        if text := [at for at in widths if not columns[at].numeric and widths[at] > _NARROWEST_TEXT]:
+        optional = [at for at in widths if not columns[at].essential and at not in (0, current)]
+        if text := squeezable(_READABLE_TEXT if optional else _NARROWEST_TEXT):
             widths[max(text, key=slack)] -= 1
-        elif optional := [at for at in widths if not columns[at].essential and at not in order[:2]]:
+        elif optional:
             del widths[optional[-1]]
         elif len(widths) > 2:
             widths.popitem()

@@ -23,6 +23,7 @@ from optui.tui.widgets.columns import GAP, fit
 
 Cell = Callable[[str], Any]
 """Gives any field of the row being drawn."""
+_CURSOR = "$block-cursor-foreground on $block-cursor-background"
 _PAGE_ROWS = 64
 _PAGES_KEPT = 512
 
@@ -181,7 +182,7 @@ class Grid(ScrollView, can_focus=True):
             pieces, ground = self._header(), "on $surface"
         else:
             pieces = self._row(row)
-            ground = "$block-cursor-foreground on $block-cursor-background" if row == self.cursor else ""
+            ground = _CURSOR if row == self.cursor and self.can_focus else ""
         segments = [Segment(text, self._ink(style, ground)) for text, style in pieces]
         return Strip(segments).crop_extend(0, self.size.width, self._ink("", ground))
 
@@ -206,7 +207,7 @@ class Grid(ScrollView, can_focus=True):
         if self._widths is None:
             assert self.table is not None
             self._widths = fit(
-                self.table.columns, self._natural_width, self._first_column, self.size.width - 4
+                self.table.columns, self._natural_width, self._first_column, self._column, self.size.width - 4
             )
         return self._widths
 
@@ -253,7 +254,7 @@ class Grid(ScrollView, can_focus=True):
         def cell(key: str) -> Any:
             return self.cell(key, row)
 
-        pieces = [("▸" if row == self.cursor else " ", "$primary")]
+        pieces = [("▸" if row == self.cursor and self.can_focus else " ", "$primary")]
         for index, width in self._layout().items():
             column = self.table.columns[index]
             if painter := self._painters.get(column.key):

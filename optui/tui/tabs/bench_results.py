@@ -1,0 +1,103 @@
+"""Drawing bench reports: every arm of every run, as bars on one scale."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from textual.content import Content
+
+from optui.bench.results import ArmResult, Ceilings, Report, report_table
+from optui.table import MISSING, Column, Record, Table, as_text
+from optui.tui.drawing import BAD, CAUTION, GOOD, MUTED, Piece, bar, heading, line
+from optui.tui.widgets.grid import Cell, Grid, Painter
+
+_TONES = {"better": GOOD, "worse": BAD, "failed": BAD, "wrong": BAD, "unclear": CAUTION, "correct": GOOD}
+_COLUMNS = (
+    Column("run", "Run", essential=True),
+    Column("arm", "Arm", essential=True),
+    Column("bar", "Time", "number", essential=True),
+    Column("median_us", "Median(μs)", "number", 1, essential=True),
+    Column("interval", "Interval", "number"),
+    Column("ratio", "÷ eager", "number", 2, essential=True),
+    Column("outcome", "Result", essential=True),
+    Column("kernels", "Launches", "number"),
+    Column("bandwidth", "GB/s", "number"),
+    Column("arithmetic", "TFLOP/s", "number"),
+    Column("workspace_bytes", "Workspace(B)", "number"),
+    Column("error", "Error", "number"),
+    Column("registers", "Registers", "number"),
+    Column("shared_bytes", "Shared(B)", "number"),
+    Column("spill_bytes", "Spills(B)", "number"),
+)
+
+
+@dataclass(frozen=True)
+class BenchRun:
+    number: int
+    changes: dict[str, str]
+    report: Report
+
+    @property
+    def label(self) -> str:
+        return f"{self.number} {self.report.device.name} {as_text(self.changes) or 'defaults'}"
+
+
+def results_grid() -> Grid:
+    def tone(key: str, cell: Cell) -> str:
+        return _TONES.get(cell("outcome"), "") if key in ("outcome", "ratio") else ""
+
+    def time_bar(cell: Cell, width: int) -> list[Piece]:
+        return [(bar(cell("bar") or 0, width), _TONES.get(cell("outcome"), "$primary"))]
+
+    grid = Grid(id="bench-results", tone=tone, painters={"bar": Painter(time_bar, 0.1)})
+    grid.can_focus = False
+    return grid
+
+
+def runs_table(runs: Sequence[BenchRun]) -> Table:
+    """Newest first. Columns that no run measured are left out."""
+    slowest = max((arm.median_us or 0 for run in runs for arm in run.report.arms), default=0)
+    records: list[Record] = []
+    for run in reversed(runs):
+        rows = report_table(run.report).records()
+        for index, (arm, row) in enumerate(zip(run.report.arms, rows, strict=True)):
+            drawn = {"run": "" if index else run.label, "bar": arm.median_us and arm.median_us / slowest}
+            records.append(row | drawn | _figures(arm, run.report.ceilings))
+    columns = [each for each in _COLUMNS if any(record[each.key] is not None for record in records)]
+    return Table.from_records(columns, records)
+
+
+def _figures(arm: ArmResult, ceilings: Ceilings) -> Record:
+    def against(value: float | None, ceiling: float | None) -> str | None:
+        return None if value is None else f"{value:,.4g}" + (f" {value / ceiling:4.0%}" if ceiling else "")
+
+    checked = {True: "correct", False: "wrong", None: "built" if arm.resources else None}[arm.correct]
+    return {
+        "interval": f"{arm.low_us:,.1f}–{arm.high_us:,.1f}" if arm.low_us and arm.high_us else None,
+        "outcome": "wrong" if arm.correct is False else arm.verdict or checked,
+        "error": None if arm.max_error is None else f"{arm.max_error:.1e}",
+        "bandwidth": against(arm.gb_per_s, ceilings.gb_per_s),
+        "arithmetic": against(arm.tflop_per_s, ceilings.tflop_per_s),
+    }
+
+
+def report_page(runs: Sequence[BenchRun]) -> list[Content]:
+    """Every figure, however narrow the screen."""
+    rows = []
+    for run in reversed(runs):
+        report, table = run.report, runs_table([run])
+        rows += [*heading(f"Run {run.label}"), line((report.device.title, MUTED))]
+        ceilings = (
+            ("copy", report.ceilings.gb_per_s, "GB/s"),
+            ("matmul", report.ceilings.tflop_per_s, "TFLOP/s"),
+        )
+        if measured := [f"{name} {value:,.4g} {unit}" for name, value, unit in ceilings if value]:
+            rows.append(
+                line((f"Percentages are of the ceilings measured in this run: {', '.join(measured)}.", MUTED))
+            )
+        for arm, record in zip(report.arms, table.records(), strict=True):
+            shown = {
+                each.title: each.show(record[each.key]) for each in table.columns[2:] if each.key != "bar"
+            }
+            figures = " · ".join(f"{title} {text}" for title, text in shown.items() if text != MISSING)
+            rows.append(line((arm.arm.ljust(9), "bold"), figures, (" " + (arm.problem or ""), BAD)))
+    return rows[1:]

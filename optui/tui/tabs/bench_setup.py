@@ -1,0 +1,86 @@
+"""What the Bench tab would run: the workload, its knobs and the device, with the plan that follows."""
+
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+from textual.content import Content
+from textual.highlight import ANSIDarkHighlightTheme, ANSILightHighlightTheme, highlight
+
+from optui.bench.graph import Graph
+from optui.bench.job import Job
+from optui.bench.preview import preview, source_text, torch_note
+from optui.bench.program import Program
+from optui.bench.workloads import WORKLOADS, Workload
+from optui.errors import OptuiError
+from optui.table import Column, Table
+from optui.text import plural, visible
+from optui.tui.drawing import BAD, CAUTION, KEY, MUTED, line
+
+_KNOB_COLUMNS = (
+    Column("knob", "Setting", essential=True),
+    Column("value", "Value", essential=True),
+    Column("section", "Kind"),
+)
+
+
+@dataclass
+class BenchSetup:
+    job: Job
+    workload: Workload = field(default_factory=lambda: next(iter(WORKLOADS.values())))
+    traced: Graph | None = None
+    """The graph of a user's file, as the worker last traced it."""
+    found_device: str | None = None
+    """What `auto` turned out to be."""
+
+    @property
+    def device(self) -> str:
+        return self.found_device or "auto" if self.job.device == "auto" else self.job.device
+
+    def change(self, **fields: object) -> None:
+        self.job = replace(self.job, **fields)
+
+    def with_knob(self, name: str, text: str | None) -> dict[str, str]:
+        """The changed knobs after setting one; None resets it. Raises OptuiError for a bad value."""
+        knobs = {key: value for key, value in self.job.knobs.items() if key != name}
+        if text is not None:
+            self.workload.knob(name).parse(text)
+            knobs[name] = text.strip()
+        return knobs
+
+    def knobs_table(self) -> Table:
+        records = [
+            {
+                "knob": knob.name,
+                "value": self.job.knobs.get(knob.name, knob.default_on(self.device)),
+                "section": knob.section,
+                "changed": knob.name in self.job.knobs,
+            }
+            for knob in self.workload.knobs
+        ]
+        return Table.from_records(_KNOB_COLUMNS, records)
+
+    def program(self) -> Program:
+        return preview(self.workload, self.job.knobs, self.device, graph=self.traced)
+
+    def plan_lines(self) -> list[Content]:
+        try:
+            program = self.program()
+        except OptuiError as error:
+            return [line((str(error), BAD))]
+        size = f"{plural(program.launches, 'kernel')}, {program.workspace.size:,} B of workspace"
+        rows = [line(("Fused ", KEY), size)]
+        rows += [
+            line((f"{number} ", MUTED), program.summary(step.group))
+            for number, step in enumerate(program.steps, 1)
+        ]
+        return rows + [line((note, CAUTION)) for note in torch_note(program)]
+
+    def source(self, dark: bool) -> Content:
+        """Empty if the knobs allow no plan, which `plan_lines` says."""
+        try:
+            code = "\n".join(map(visible, source_text(self.program()).splitlines()))
+        except OptuiError:
+            return line()
+        return highlight(
+            code, language="python", theme=ANSIDarkHighlightTheme if dark else ANSILightHighlightTheme
+        )
