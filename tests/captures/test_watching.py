@@ -1,0 +1,87 @@
+import shutil
+import time
+
+import pytest
+from watchdog.observers import Observer
+
+from optui.captures.discovery import discover
+from optui.captures.watcher import SETTLE_S, Settler, Watcher
+from optui.live import cache
+from optui.readers.tasks import Request
+from tests.build import TASKS, age, torch_npu_capture, write_csv
+from tests.runs.support import wait_for
+
+
+def test_a_file_that_stops_at_a_row_end_must_settle_first(tmp_path):
+    settler, now = Settler(), time.time()
+
+    def state(at):
+        return settler.settled(discover(tmp_path), now + at * SETTLE_S)[0].state
+
+    write_csv(tmp_path, TASKS[:2])
+    assert state(0) == "parsing"
+    write_csv(tmp_path, TASKS)
+    assert [state(at) for at in (0.9, 1.5, 2)] == ["parsing", "parsing", "ready"]
+
+
+def test_old_files_need_no_settling(tmp_path):
+    write_csv(tmp_path)
+    assert Settler().settled(discover(age(tmp_path)), time.time())[0].state == "ready"
+
+
+@pytest.mark.parametrize("mode", ["events", "polling", "inotify exhausted"])
+def test_captures_arrive_and_go_in_a_folder_that_did_not_exist(tmp_path, monkeypatch, mode):
+    def exhausted(_):
+        raise OSError(28, "inotify watch limit reached")
+
+    if mode == "inotify exhausted":
+        monkeypatch.setattr(Observer, "start", exhausted)
+    root, reports, failures = tmp_path / "prof", [], []
+    watcher = Watcher(root, reports.append, failures.append, poll_only=mode == "polling")
+    watcher.start()
+    try:
+        wait_for(lambda: reports == [[]])
+        for count in (1, 2):
+            torch_npu_capture(root, minute=count)
+            wait_for(lambda count=count: sum(bool(run.readable) for run in reports[-1]) == count)
+        shutil.rmtree(root)
+        wait_for(lambda: reports[-1] == [])
+    finally:
+        watcher.stop()
+    assert failures == []
+
+
+@pytest.fixture
+def reads(monkeypatch):
+    paths, read = [], cache.read_capture
+    monkeypatch.setattr(cache, "read_capture", lambda each, how: paths.append(each.path) or read(each, how))
+    return paths
+
+
+def test_an_unchanged_rank_is_read_once_even_if_memory_cannot_hold_it(tmp_path, reads, own_home):
+    folder = torch_npu_capture(tmp_path)
+    (capture,), tasks = discover(tmp_path), cache.TaskCache(memory_bytes=0)
+    first = tasks.read(capture, Request())
+    tasks.trim(set(), {capture})
+    second = tasks.read(capture, Request())
+    assert second is not first
+    assert second.frame.equals(first.frame)
+    assert reads == [folder]
+
+    tasks.trim(set(), set())
+    next((own_home / "cache/optui/tasks").iterdir()).write_text("damaged")
+    assert tasks.read(capture, Request()).frame.equals(first.frame)
+    torch_npu_capture(tmp_path, TASKS[:1])
+    assert len(tasks.read(discover(tmp_path)[0], Request()).frame) == 1
+
+
+def test_the_disk_cache_is_bounded(tmp_path, own_home):
+    for rank in range(12):
+        torch_npu_capture(tmp_path, rank=rank)
+    captures, tasks = discover(tmp_path), cache.TaskCache(memory_bytes=0, disk_bytes=50_000)
+    for capture in captures:
+        tasks.read(capture, Request())
+        tasks.trim(set(), set(captures))
+    sizes = [file.stat().st_size for file in (own_home / "cache/optui/tasks").iterdir()]
+    assert 0 < len(sizes) < 12
+    assert sum(sizes) <= 50_000

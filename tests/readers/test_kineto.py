@@ -1,0 +1,110 @@
+import gzip
+
+import pytest
+
+from optui.errors import OptuiError
+from optui.readers import trace_events
+from tests.build import age, event, load, totals, write, write_trace
+
+GEMM = "void cutlass::gemm<128, float>(Params)"
+EVENTS = [
+    event("user_annotation", "ProfilerStep#7", 0, 100),
+    event("cpu_op", "aten::linear", 1, 40, External_id=1),
+    event("cpu_op", "aten::mm", 2, 20, External_id=2, Input_Dims=[[4, 8], [8, 2]], Input_type=["float"] * 2),
+    event("cuda_runtime", "cudaLaunchKernel", 3, 1, correlation=50),
+    event("kernel", GEMM, 150, 30.5, External_id=2, correlation=50, device=1),
+    event("cuda_runtime", "cudaLaunchKernel", 30, 1, correlation=51),
+    event("kernel", "add_bias", 190, 4, correlation=51, device=1),
+    event("kernel", "void at::native::orphan<4>(int)", 200, 2, device=1),
+    event("gpu_memcpy", "Memcpy HtoD (Pageable -> Device)", 210, 3, device=1),
+    event("kernel", "ncclDevKernel_AllReduce_Sum_f32_RING_LL(x)", 220, 60, device=1),
+    event("gpu_user_annotation", "nccl:all_reduce", 220, 60),
+]
+TOTALS = {"aten::mm": 30.5, "aten::linear": 4, "orphan": 2, "Memcpy HtoD": 3}
+
+
+def kernels(count):
+    return [event("kernel", "k", 10 * n, 1, grid=[1, 1, 1], nested=[{"name": 1}] * 2) for n in range(count)]
+
+
+@pytest.mark.parametrize("name", ["trace.json", "trace.json.gz"])
+def test_kernels_take_their_operators_type_shapes_and_step(tmp_path, name):
+    tasks = load(write_trace(tmp_path / name, EVENTS, distributedInfo={"rank": 5}))
+    assert totals(tasks) == TOTALS
+    assert totals(tasks, communication=True) == {"AllReduce": 60}
+    first = tasks.frame.iloc[0]
+    assert (first["name"], first["core"], first["input_shapes"]) == (GEMM, "GPU", "4,8;8,2")
+    assert (first["step"], first["rank"], first["device"]) == (7, 5, 1)
+
+
+def test_a_graph_replay_is_not_the_work_of_the_operator_around_it(tmp_path):
+    events = [
+        event("cpu_op", "outer", 0, 9, External_id=1),
+        event("cuda_runtime", "cudaGraphLaunch", 1, 1, correlation=8),
+        event("kernel", "inner", 5, 2, External_id=1, correlation=8),
+    ]
+    assert totals(load(write_trace(tmp_path / "t.json", events))) == {"inner": 2}
+
+
+def test_a_cpu_trace_lists_self_times(tmp_path):
+    events = [*EVENTS[:3], event("cpu_op", "aten::add", 5, 7, thread=2)]
+    tasks = load(write_trace(tmp_path / "t.json", events))
+    assert totals(tasks) == {"aten::linear": 20, "aten::mm": 20, "aten::add": 7}
+    assert set(tasks.frame["core"]) == {"CPU"}
+
+
+def test_a_trace_cut_at_any_byte_gives_its_whole_events(tmp_path):
+    text = write_trace(tmp_path / "t.json", kernels(3)).read_bytes()
+    for size in range(text.index(b"\n  },") + 4, text.rindex(b"]")):
+        tasks = load(age(write(tmp_path / "t.json", text[:size])))
+        assert len(tasks.frame) == text[:size].count(b"\n  }"), size
+        assert tasks.cut_short, size
+
+
+def test_a_cut_gzip_stream_is_noted(tmp_path):
+    file = write_trace(tmp_path / "t.json.gz", kernels(9000))
+    tasks = load(age(write(file, file.read_bytes()[:20_000])))
+    assert 0 < len(tasks.frame) < 9000
+    assert "cut short" in tasks.notes[-1]
+
+
+@pytest.mark.parametrize("position", [0, 4000, 7999])
+@pytest.mark.parametrize("bad", [b'"k" oops', b"[" * 100_000], ids=["stray word", "deep nesting"])
+def test_a_malformed_event_costs_only_itself(tmp_path, position, bad):
+    events = kernels(8000)
+    events[position]["name"] = "marked"
+    file = write_trace(tmp_path / "t.json", events)
+    tasks = load(age(write(file, file.read_bytes().replace(b'"marked"', bad))))
+    assert len(tasks.frame) == 7999
+    assert "skipped 1 malformed event" in " ".join(tasks.notes)
+    assert not tasks.cut_short
+
+
+def test_block_edges_change_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr(trace_events, "_BLOCK_BYTES", 997)
+    tasks = load(write_trace(tmp_path / "t.json", kernels(3000)))
+    assert totals(tasks) == {"k": 3000}
+    assert "malformed" not in " ".join(tasks.notes)
+
+
+def test_a_gzip_bomb_is_refused(tmp_path):
+    filler = gzip.compress(b'{"ph": "X"},' * 1_000_000)
+    file = write(tmp_path / "t.json.gz", gzip.compress(b'{"traceEvents": [') + filler * 40)
+    with pytest.raises(OptuiError, match="unpacks to over 200 times"):
+        load(file)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("t.json", '[{"ph": "X"}]', "is a timeline"),
+        ("t.json", '{"traceEvents": []}', "no kernels and no operators"),
+        ("t.json", '{"model": 1}', "not a PyTorch profiler trace"),
+        ("t.json.gz", "plain", "not a readable gzip"),
+        ("run.nsys-rep", "x", "Nsight"),
+        ("aicore_intermediate_0_detail.csv", "x", "old MindSpore"),
+    ],
+)
+def test_other_formats_are_named(tmp_path, name, content, message):
+    with pytest.raises(OptuiError, match=message):
+        load(write(tmp_path / name, content))
