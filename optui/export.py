@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from optui.glyphs import plain_symbols, terminal_is_ascii
 from optui.language import translate
 from optui.table import Table, as_text
 from optui.text import visible
@@ -85,7 +86,9 @@ def write_text(table: Table, out: TextIO) -> None:
         grid.add_row(*map(Text, row))
     console = Console(file=out)
     console.width = max(console.width, narrowest) if console.is_terminal else _UNLIMITED_WIDTH
-    console.print(grid)
+    with console.capture() as drawn:
+        console.print(grid)
+    out.write(plain_symbols(drawn.get()) if terminal_is_ascii() else drawn.get())
 
 
 WRITERS: dict[str, Callable[[Table, TextIO], None]] = {

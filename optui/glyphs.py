@@ -30,6 +30,12 @@ _STAND_INS = {
     }.items()
     for glyph in glyphs
 }
+_SYMBOLS = str.maketrans(_STAND_INS)
+
+
+def plain_symbols(text: str) -> str:
+    """Replace optui's own symbols, and leave the letters of users' names alone."""
+    return text.translate(_SYMBOLS)
 
 
 def to_ascii(text: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -36,6 +37,11 @@ def emit(table: Table, output_format: str) -> None:
     from optui.export import WRITERS
     from optui.text import visible
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Programs get UTF-8 in any locale. People get an escape for what their terminal lacks.
+        sys.stdout.reconfigure(
+            encoding=None if output_format == "table" else "utf-8", errors="backslashreplace"
+        )
     WRITERS[output_format](table, sys.stdout)
     sys.stdout.flush()
     if output_format != "json":

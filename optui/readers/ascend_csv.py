@@ -70,7 +70,7 @@ class _FileReader:
         self._ragged = 0
         self._first_ragged = self._last_ragged = ""
         self._unreadable: dict[str, tuple[int, str]] = {}
-        self._rounded_start: str | None = None
+        self._sampled_starts: list[str] = []
 
     def read(self) -> pd.DataFrame:
         try:
@@ -148,8 +148,7 @@ class _FileReader:
         if field.startswith(PMU):
             return csv_numbers.floats(cells, comma)
         if field == "start_ns":
-            rounded = filter(_ROUNDED.match, cells.slice(0, 8).drop_null().to_pylist())
-            self._rounded_start = self._rounded_start or next(rounded, None)
+            self._sampled_starts += cells.slice(0, 8).drop_null().to_pylist()
             values = csv_numbers.timestamps(cells, comma, self._layout.ns_per_unit[field])
         elif field.endswith("_ns"):
             values = csv_numbers.integers(cells, comma, self._layout.ns_per_unit[field])
@@ -201,8 +200,8 @@ class _FileReader:
 
     def _check_start_times(self, frame: pd.DataFrame) -> None:
         starts = frame["start_ns"].dropna()
-        if self._rounded_start:
-            fault = f"start times were rounded to {self._rounded_start.strip()}, as a spreadsheet does"
+        if rounded := next(filter(_ROUNDED.match, self._sampled_starts), None):
+            fault = f"start times were rounded to {rounded.strip()}, as a spreadsheet does"
             frame["start_ns"] = pd.array([None], "Int64").repeat(len(frame))
         elif "start_ns" not in self._layout.positions:
             fault = "there is no Start Time(us) column"
@@ -218,8 +217,12 @@ class _FileReader:
     def _is_coarse(self, starts: Any) -> bool:
         if not len(starts) or (starts % _COARSE_NS).any():
             return False
-        # Round starts prove nothing by themselves; tasks that came to share one do.
-        return self._layout.ns_per_unit["start_ns"] > 1000 or len(np.unique(starts)) < 0.9 * len(starts) - 10
+        # Round starts prove nothing by themselves. Tasks that came to share one do, and so does a
+        # 16th digit that is always 0 with no decimals after it, since spreadsheets keep 15.
+        collide = len(np.unique(starts)) < 0.9 * len(starts) - 10
+        sixteen_digits = all(re.fullmatch(r"\d{16}", cell.strip()) for cell in self._sampled_starts)
+        last_digit_lost = sixteen_digits and len(starts) >= 20 and np.gcd.reduce(starts) == _COARSE_NS
+        return self._layout.ns_per_unit["start_ns"] > 1000 or collide or last_digit_lost
 
     def _note(self, text: str) -> None:
         self._tasks.notes.append(f"{self._path.name}: {text}")

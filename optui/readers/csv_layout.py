@@ -31,6 +31,7 @@ _FIELD_OF = {header: field for field, headers in _HEADERS.items() for header in 
 _NS_PER_UNIT = {"ns": 1, "us": 1000, "μs": 1000, "ms": 10**6, "s": 10**9}
 _HEAD_CHARACTERS = 1 << 18
 _LONGEST_PREAMBLE = 50
+_REQUIRED = {"name": "Name", "duration_ns": "Duration(us)"}
 
 
 @dataclass(frozen=True)
@@ -57,12 +58,13 @@ def read_layout(path: Path, encoding: str) -> Layout:
         for delimiter in ",;\t|":
             header = [cell.strip() for cell in _split([line], delimiter)[0]]
             positions, units = _recognise(header)
-            if {"name", "duration_ns"} <= positions.keys():
+            if _REQUIRED.keys() <= positions.keys():
                 rows = [row for row in _split(lines[number : number + 200], delimiter) if any(row)]
                 times = [positions[field] for field in units]
                 cells = [row[at].strip() for row in rows if len(row) == len(header) for at in times]
                 comma = _uses_decimal_comma(path, cells)
-                return Layout(header, number, delimiter, positions, units, comma, bool(rows))
+                has_rows = any(row.strip(delimiter + ' \t"') for row in lines[number:])
+                return Layout(header, number, delimiter, positions, units, comma, has_rows)
             closest = max(closest, positions, key=len)
     if "\0" in lines[0]:
         raise not_encoded(path, encoding)
@@ -71,9 +73,6 @@ def read_layout(path: Path, encoding: str) -> Layout:
         f"{path.name} has no {absent} column, so it is not a table of tasks. "
         "Open kernel_details.csv or op_summary_*.csv."
     )
-
-
-_REQUIRED = {"name": "Name", "duration_ns": "Duration(us)"}
 
 
 def not_encoded(path: Path, encoding: str) -> OptuiError:

@@ -95,7 +95,7 @@ def _read_ends(path: Path, size: int, _modified: int) -> Ends:
     return Ends(
         [device for device in devices if isinstance(device, dict)] if isinstance(devices, list) else [],
         distributed if isinstance(distributed, dict) else {},
-        whole=not tail or _is_closed(tail),
+        whole=not tail or is_closed(tail),
     )
 
 
@@ -115,7 +115,7 @@ def top_level_value(key: str, *texts: bytes) -> Any:
     return None
 
 
-def _is_closed(tail: bytes) -> bool:
+def is_closed(tail: bytes) -> bool:
     """After the last event's "ph", a whole trace closes that event, the list and the top object."""
     last_event = tail.rfind(b'"ph"')
     if last_event < 0:

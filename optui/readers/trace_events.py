@@ -3,12 +3,13 @@
 import json
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
 from optui.errors import OptuiError
-from optui.readers.trace_ends import END_BYTES, open_trace, read_block, top_level_value
+from optui.readers.trace_ends import END_BYTES, is_closed, open_trace, read_block, top_level_value
 
 _BLOCK_BYTES = 1 << 19
 LARGEST_EVENT = 32 << 20
@@ -17,7 +18,10 @@ LARGEST_EXPANSION = 200
 _EVENTS_START = re.compile(rb'"traceEvents"\s*:\s*\[')
 _EVENT_START = rb'\{\s*"(?:ph|name|cat|args|ts|dur|pid|tid|id)"'
 _BETWEEN_EVENTS = re.compile(rb"(?<=\})\s*,\s*(?=" + _EVENT_START + rb")")
+_EVENT_KEY = re.compile(rb'"(?:ph|ts)"')
 _MOST_FRAGMENTS = 8
+_MOST_BOUNDARIES = 64
+_LENIENT = json.JSONDecoder(strict=False)
 _ABSENT = msgspec.Raw(b"")
 
 
@@ -90,22 +94,28 @@ class EventStream:
             return []
         fragments = _BETWEEN_EVENTS.split(text)
         events: list[Event] = []
+        lost: list[bytes] = []
         at = 0
         while at < len(fragments) and not self.closed:
             # A list of objects inside an event looks like a boundary, so try longer joins too.
             for end in range(at + 1, min(at + _MOST_FRAGMENTS, len(fragments)) + 1):
                 if (found := self._one_event(b",".join(fragments[at:end]))) is not None:
+                    self.malformed += _events_in(lost)
                     events += found
-                    at = end
+                    at, lost = end, []
                     break
             else:
+                lost.append(fragments[at])
                 at += 1
-                ends_list = bool(re.search(rb"\}\s*\]\s*(,\s*\"|\}\s*$)", fragments[at - 1]))
-                self.closed = is_last and at == len(fragments) and ends_list
-                self.malformed += self.closed or not (is_last and at == len(fragments))
+        if lost and is_last:
+            self.closed = is_closed(b",".join(lost)) and any(b'"ph"' in fragment for fragment in lost)
+        # The event in which a trace is cut is not malformed.
+        self.malformed += _events_in(lost) - (bool(lost) and is_last and not self.closed)
         return events
 
     def _one_event(self, text: bytes) -> list[Event] | None:
+        if not _EVENT_KEY.search(text):
+            return None
         try:
             return self._decode(b"[" + text + b"]")
         except (ValueError, RecursionError):
@@ -113,20 +123,33 @@ class EventStream:
         try:
             # Unlike msgspec, this takes raw control characters, and text after the event.
             decoded = text.decode(errors="replace").lstrip()
-            event, end = json.JSONDecoder(strict=False).raw_decode(decoded)
+            event, end = _LENIENT.raw_decode(decoded)
             events = self._decode(msgspec.json.encode([event]))
         except (ValueError, RecursionError):
             return None
+        if not _is_event(event):
+            return None  # It is from inside a damaged event, so the list that it ends is not the trace's.
         rest = decoded[end:].lstrip(", \t\r\n")
         self.closed = rest.startswith("]")
         self.malformed += not self.closed and '"ph"' in rest and "}" in rest
         return events
 
 
+def _events_in(lost: list[bytes]) -> int:
+    return max(1, sum(fragment.count(b'"ph"') for fragment in lost)) if lost else 0
+
+
+def _is_event(value: object) -> bool:
+    """An object nested in an event may have a "name", but has neither of these."""
+    return isinstance(value, dict) and ("ph" in value or "ts" in value)
+
+
 def _last_boundary(block: bytes) -> re.Match[bytes] | None:
+    """The last place in the block that is surely between two events."""
     for window in (4096, len(block)):
-        if found := list(_BETWEEN_EVENTS.finditer(block, max(0, len(block) - window))):
-            # An object nested in an event may begin with "name", but not with "ph".
-            certain = [each for each in found if b'"ph"' in block[each.end() : each.end() + 32]]
-            return (certain or found)[-1]
+        found = list(_BETWEEN_EVENTS.finditer(block, max(0, len(block) - window)))
+        for boundary in found[: -_MOST_BOUNDARIES - 1 : -1]:
+            with suppress(ValueError, RecursionError):
+                if _is_event(_LENIENT.raw_decode(block[boundary.end() :].decode(errors="replace"))[0]):
+                    return boundary
     return None

@@ -12,7 +12,9 @@ def back_to_back(*calls, gap=0):
     rows, now = [], 0.5
     for number, (kind, duration, fields) in enumerate(calls):
         is_collective = kind.startswith("hcom")
-        rows.append(collective(now, duration, number) if is_collective else task(kind, now, duration, **fields))
+        rows.append(
+            collective(now, duration, number) if is_collective else task(kind, now, duration, **fields)
+        )
         now += duration + gap
     return rows
 

@@ -18,7 +18,16 @@ def pair(tmp_path):
 
 def test_largest_change_first_with_new_and_gone_operators(pair, cli_json):
     sides = pair(calls("Add", 50, 50) + calls("Cast", 7), calls("Add", 30, 30) + calls("Fused", 90))
-    fields = ("type", "base_total_us", "total_us", "delta_us", "delta_percent", "base_count", "count", "status")
+    fields = (
+        "type",
+        "base_total_us",
+        "total_us",
+        "delta_us",
+        "delta_percent",
+        "base_count",
+        "count",
+        "status",
+    )
     assert [tuple(row[field] for field in fields) for row in cli_json("diff", *sides)["rows"]] == [
         ("Fused", 0, 90, 90, None, 0, 1, "new"),
         ("Add", 100, 60, -40, -40, 2, 2, "both"),
@@ -51,7 +60,9 @@ def test_per_step(pair, cli_json):
 
 
 def test_counters_in_names_do_not_break_the_pairing(pair, cli_json):
-    (row,) = cli_json("diff", *pair([collective(0, 9, 1)], [collective(0, 12, 77)]), "--group", "hccl")["rows"]
+    (row,) = cli_json("diff", *pair([collective(0, 9, 1)], [collective(0, 12, 77)]), "--group", "hccl")[
+        "rows"
+    ]
     assert (row["status"], row["delta_us"]) == ("both", 3)
 
 

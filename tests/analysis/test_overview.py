@@ -23,7 +23,9 @@ def test_a_step_lasts_until_the_next_begins(tmp_path, cli_json):
 
 
 def test_devices_do_not_overlap_each_other(tmp_path, cli_json):
-    rows = cli_json("overview", write_csv(tmp_path, [task("Add", 0, 10), collective(0, 10, device=1)]))["rows"]
+    rows = cli_json("overview", write_csv(tmp_path, [task("Add", 0, 10), collective(0, 10, device=1)]))[
+        "rows"
+    ]
     assert [[row[field] for field in TIMES] for row in rows] == [[10, 0, 0, 0, 0], [0, 10, 10, 0, 0]]
 
 
@@ -40,7 +42,10 @@ def test_a_rank_with_only_step_totals_appears_and_a_broken_one_is_noted(tmp_path
         output = torch_npu_capture(tmp_path, None, rank) / "ASCEND_PROFILER_OUTPUT"
         write(output / "step_trace_time.csv", text)
     result = cli_json("overview", tmp_path)
-    assert [(row["rank"], row["source"]) for row in result["rows"]] == [(0, "tasks"), (1, "step_trace_time.csv")]
+    assert [(row["rank"], row["source"]) for row in result["rows"]] == [
+        (0, "tasks"),
+        (1, "step_trace_time.csv"),
+    ]
     assert [result["rows"][1][field] for field in TIMES] == [50, 25, 20, 5, 30]
     assert any(note.startswith("Rank 2:") for note in result["notes"])
 

@@ -24,7 +24,9 @@ KINDS = st.sampled_from(["Add", "Mul", "MatMulV3", "hcom_allReduce_", "hcom_send
 
 @st.composite
 def captures(draw):
-    drawn = draw(st.lists(st.tuples(KINDS, SPANS, st.sampled_from(["8", "4,4", None])), min_size=2, max_size=30))
+    drawn = draw(
+        st.lists(st.tuples(KINDS, SPANS, st.sampled_from(["8", "4,4", None])), min_size=2, max_size=30)
+    )
     return [
         collective(*span, number, kind) if kind.startswith("hcom") else task(kind, *span, shapes=shapes)
         for number, (kind, span, shapes) in enumerate(drawn)

@@ -39,7 +39,9 @@ def test_a_killed_job_is_broken_and_not_recording_for_ever(tmp_path):
     assert states(age(tmp_path)) == ["broken"]
 
 
-@pytest.mark.parametrize("level", ["..", ".", "ASCEND_PROFILER_OUTPUT", "ASCEND_PROFILER_OUTPUT/kernel_details.csv"])
+@pytest.mark.parametrize(
+    "level", ["..", ".", "ASCEND_PROFILER_OUTPUT", "ASCEND_PROFILER_OUTPUT/kernel_details.csv"]
+)
 def test_any_level_finds_the_one_source(tmp_path, level):
     folder = torch_npu_capture(tmp_path, rank=3)
     write_op_summary(next(folder.glob("PROF_*")) / "mindstudio_profiler_output/op_summary_20260101120000.csv")

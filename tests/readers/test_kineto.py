@@ -69,7 +69,7 @@ def test_a_cut_gzip_stream_is_noted(tmp_path):
 
 
 @pytest.mark.parametrize("position", [0, 4000, 7999])
-@pytest.mark.parametrize("bad", [b'"k" oops', b"[" * 100_000], ids=["stray word", "deep nesting"])
+@pytest.mark.parametrize("bad", [b'"k" oops', b"[" * 99_999 + b"]" * 99_999], ids=["stray word", "nesting"])
 def test_a_malformed_event_costs_only_itself(tmp_path, position, bad):
     events = kernels(8000)
     events[position]["name"] = "marked"
@@ -80,9 +80,10 @@ def test_a_malformed_event_costs_only_itself(tmp_path, position, bad):
     assert not tasks.cut_short
 
 
-def test_block_edges_change_nothing(tmp_path, monkeypatch):
+@pytest.mark.parametrize("order", [list, sorted])
+def test_block_edges_change_nothing(tmp_path, monkeypatch, order):
     monkeypatch.setattr(trace_events, "_BLOCK_BYTES", 997)
-    tasks = load(write_trace(tmp_path / "t.json", kernels(3000)))
+    tasks = load(write_trace(tmp_path / "t.json", [dict(order(each.items())) for each in kernels(3000)]))
     assert totals(tasks) == {"k": 3000}
     assert "malformed" not in " ".join(tasks.notes)
 

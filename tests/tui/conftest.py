@@ -1,0 +1,68 @@
+import asyncio
+import time
+from contextlib import asynccontextmanager
+
+import pytest
+
+from optui.tui.app import OptuiApp
+from optui.tui.options import WatchOptions
+from optui.tui.widgets.grid import Grid
+from tests.build import age, torch_npu_capture
+
+
+class User:
+    """Presses keys, and reads what the screen draws."""
+
+    def __init__(self, pilot):
+        self.pilot, self.app = pilot, pilot.app
+
+    @property
+    def text(self):
+        return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
+
+    @property
+    def toasts(self):
+        return " ".join(toast.message for toast in self.app._notifications)
+
+    def column(self, key, grid=None):
+        table = (self.app.query_one(grid, Grid) if grid else self.app.pane.grid).table
+        return [row[key] for row in table.records(keys=[key])] if table else []
+
+    async def press(self, *keys):
+        for key in keys:
+            await self.pilot.press(key)
+        await self.pilot.pause()
+
+    async def answer(self, text):
+        """Replace the text of the open prompt or picker, and accept it."""
+        self.app.focused.value = text
+        await self.pilot.pause()
+        await self.press("enter")
+
+    async def until(self, condition):
+        deadline = time.monotonic() + 240
+        while not condition():
+            assert time.monotonic() < deadline, f"it never happened:\n{self.text}\n{self.toasts}"
+            await asyncio.sleep(0.03)
+        await self.pilot.pause()
+
+    async def sees(self, *texts):
+        await self.until(lambda: all(text in self.text for text in texts))
+
+
+@pytest.fixture
+def watch():
+    @asynccontextmanager
+    async def start(path, size=(140, 36), **options):
+        async with OptuiApp(WatchOptions(path, **options)).run_test(size=size) as pilot:
+            yield User(pilot)
+
+    return start
+
+
+@pytest.fixture
+def prof(tmp_path):
+    """A watched folder with one run of two ranks."""
+    for rank in (0, 1):
+        torch_npu_capture(tmp_path / "prof", rank=rank)
+    return age(tmp_path / "prof")

@@ -1,0 +1,66 @@
+"""The Overview and Advice tabs, on the demo's synthetic run."""
+
+import pytest
+
+from optui.demo.capture import write_run
+from optui.demo.model import Behaviour, simulate
+from tests.build import age
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    list(write_run(folder, simulate(Behaviour(), seed=0)))
+    return age(folder)
+
+
+async def open_finding(user, rule):
+    await user.press("A")
+    await user.until(lambda: rule in user.column("rule"))
+    await user.press("home", *["down"] * user.column("rule").index(rule))
+
+
+async def test_the_overview_names_the_straggler_and_opens_its_operators(watch, demo):
+    async with watch(demo) as user:
+        await user.press("V")
+        await user.sees("synthetic", "Rank 2 is the straggler", "step 1 takes")
+        await user.until(lambda: user.column("rank") == [0, 1, 2, 3])
+        await user.press("down", "down", "enter")
+        await user.sees("rank 2 of 4")
+        await user.press("i")
+        await user.sees("On each rank", "Rank 3")
+
+
+async def test_the_operator_table_follows_a_window(watch, demo):
+    async with watch(demo) as user:
+        await user.sees("MatMulV3")
+        whole = sum(user.column("count"))
+        await user.press("V", "+", "space", "L", "space", "O")
+        await user.sees("window")
+        start, end = user.app.browser.choice.scope.window_ns
+        frame = user.app.browser.shown.explorer.tasks.frame
+        inside = sum(start <= time < end for time in frame["start_ns"][~frame["communication"]])
+        assert 0 < sum(user.column("count")) == inside < whole
+        await user.press("escape")
+        await user.until(lambda: sum(user.column("count")) == whole)
+
+
+async def test_a_collective_shows_waiting_against_transit(watch, demo):
+    async with watch(demo) as user:
+        await user.sees("MatMulV3")
+        await user.press("4", "enter")
+        await user.sees("Waiting for peers", "In transit", "4.194 MB at")
+
+
+async def test_a_finding_leads_to_its_rows_its_setting_or_the_bench(watch, demo):
+    async with watch(demo, soc="Ascend910B3") as user:
+        await open_finding(user, "ai-cpu")
+        await user.press("enter")
+        assert user.column("core") == ["AI_CPU"]
+        await open_finding(user, "host-bound")
+        await user.press("s")
+        assert user.app.edits.settings["TASK_QUEUE_ENABLE"] == "2"
+        await open_finding(user, "fusible-sequence")
+        await user.press("w")
+        job = user.app.main.bench.setup.job
+        assert (user.app.pane.id, job.workload, job.knobs["tokens"]) == ("bench", "add_rmsnorm", "512")

@@ -1,0 +1,142 @@
+import random
+import shutil
+import threading
+
+import pytest
+
+from optui.captures.selection import select
+from optui.live import cache
+from tests.build import TASKS, csv_text, task, torch_npu_capture, write
+
+FASTER = (task("MatMulV3", 0, 30), task("Add", 50, 9), task("AddRmsNorm", 70, 5), task("AddN", 90, 99))
+
+
+async def test_the_view_survives_a_new_run(watch, tmp_path):
+    prof = tmp_path / "prof"
+    async with watch(prof) as user:
+        await user.sees("does not exist yet")
+        torch_npu_capture(prof, None)
+        await user.sees("The newest capture is raw")
+        torch_npu_capture(prof)
+        await user.sees("MatMulV3")
+        await user.press("f", *"add", "enter", "s", "down")
+        assert user.app.pane.grid.cell("type") == "AddRmsNorm"
+        torch_npu_capture(prof, FASTER, minute=10)
+        await user.sees("run 2 of 2")
+        assert user.column("type") == ["Add", "AddN", "AddRmsNorm"]
+        assert user.app.pane.grid.cell("type") == "AddRmsNorm"
+
+
+async def test_following_can_be_paused(watch, prof):
+    async with watch(prof) as user:
+        await user.sees("MatMulV3")
+        await user.press("p")
+        torch_npu_capture(prof, FASTER, minute=10)
+        await user.sees("run 1 of 2", "paused")
+        await user.press("p")
+        await user.sees("run 2 of 2", "AddN")
+        await user.press("[")
+        await user.sees("run 1 of 2", "1,100.0")
+
+
+async def test_the_last_good_table_stays_up(watch, tmp_path):
+    folder = torch_npu_capture(tmp_path / "prof")
+    table = folder / "ASCEND_PROFILER_OUTPUT/kernel_details.csv"
+    async with watch(tmp_path / "prof") as user:
+        await user.sees("1,100.0")
+        write(table, csv_text(FASTER)[:-30])
+        await user.sees("last good table", "1,100.0")
+        write(table, csv_text(FASTER))
+        await user.sees("watching", "AddN")
+        shutil.rmtree(folder)
+        await user.sees("run gone", "AddN")
+
+
+async def test_a_long_load_shows_progress_and_can_be_cancelled(watch, prof, monkeypatch):
+    read, slow = cache.read_capture, threading.Event()
+
+    def read_slowly(capture, request):
+        while not slow.wait(0.01):
+            request.progress(0.4)
+        return read(capture, request)
+
+    monkeypatch.setattr(cache, "read_capture", read_slowly)
+    async with watch(prof) as user:
+        await user.sees("40%", "esc cancels")
+        await user.press("escape")
+        await user.sees("Loading was cancelled")
+        slow.set()
+        await user.press("R", "enter")
+        await user.sees("MatMulV3")
+
+
+async def test_a_pinned_baseline_is_compared_with_the_next_run(watch, prof):
+    async with watch(prof) as user:
+        await user.sees("MatMulV3")
+        await user.press("b")
+        torch_npu_capture(prof, FASTER, minute=10)
+        await user.sees("vs run 1", "-1,070.0")
+        await user.press("enter")
+        assert "Baseline" in user.text
+        await user.press("escape", "P")
+        await user.sees("Per step", "-520.0")
+        await user.press("b")
+        await user.sees("By core")
+
+
+async def test_two_real_gpu_runs_compare(watch, samples, cli_json):
+    base, new = (samples / f"captures/kineto-2021-resnet50/resnet50_num_workers_{n}" for n in (0, 4))
+    async with watch(new, baseline=select(base).run) as user:
+        await user.sees("Change(μs)", "Span")
+        assert user.column("delta_us") == [row["delta_us"] for row in cli_json("diff", base, new)["rows"]]
+
+
+async def test_the_captures_tab_gives_the_next_command(watch, prof, monkeypatch):
+    raw = torch_npu_capture(prof, None, minute=10)
+    monkeypatch.setenv("PATH", "")
+    async with watch(prof) as user:
+        await user.sees("MatMulV3")
+        await user.press("C")
+        assert user.column("state") == ["raw", "ready", "ready"]
+        await user.press("y", "m")
+        assert user.app.clipboard.endswith(f"analyse(sys.argv[1])' {raw}")
+        await user.until(lambda: "msprof is not on PATH" in user.toasts)
+        await user.press("end", "enter")
+        await user.sees("rank 1 of 2", "By core")
+
+
+# Without q, which quits, and r, x and m, which with more luck would run a command or write a file.
+KEYS = [
+    *"12345gfsitwbpPnyecuzZaOVAUBCRKDSHXvd/?[]+-><=.09",
+    *["enter", "escape", "tab", "up", "down", "left", "right", "end", "pagedown", "space", "backspace"] * 3,
+]
+
+
+@pytest.mark.parametrize("seed", range(3))
+async def test_random_keys_while_captures_come_and_go(watch, prof, seed, monkeypatch):
+    draw = random.Random(seed)
+    monkeypatch.chdir(prof.parent)
+
+    def disturb():
+        folder = torch_npu_capture(
+            prof, draw.choice([TASKS, FASTER, None]), draw.randrange(2), draw.randrange(4)
+        )
+        if draw.random() < 0.25:
+            shutil.rmtree(folder)
+        elif draw.random() < 0.3:
+            write(folder / "ASCEND_PROFILER_OUTPUT/kernel_details.csv", csv_text()[: draw.randrange(600)])
+
+    async with watch(prof) as user:
+        await user.sees("MatMulV3")
+        for _ in range(200):
+            await user.pilot.press(draw.choice(KEYS))
+            if draw.random() < 0.08:
+                disturb()
+            if draw.random() < 0.03:
+                await user.pilot.resize_terminal(draw.randint(1, 160), draw.randint(1, 50))
+            assert "Unexpected" not in user.toasts
+        await user.pilot.resize_terminal(140, 36)
+        await user.press(*["escape"] * 6, "R", "home")
+        await user.answer("follow")
+        newest = torch_npu_capture(prof, [task("Last", 0, 7)], minute=59)
+        await user.until(lambda: user.app.browser.shown.captures[0].path == newest)

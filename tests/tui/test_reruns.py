@@ -1,0 +1,132 @@
+"""The environment and SoC panels, and the Runs and Bench tabs."""
+
+import sys
+
+import pytest
+
+from optui.demo.workload import METRIC
+from optui.runs.workload import Job
+from tests.runs.support import is_alive, pids_in
+
+DEMO = Job((sys.executable, "-m", "optui.demo.workload"), metric=METRIC, higher_is_better=True)
+
+
+async def stage(user, name, value):
+    await user.press("e", "a")
+    await user.answer(name)
+    await user.answer(value)
+
+
+async def finished(user):
+    await user.until(lambda: not user.app.lab.busy)
+
+
+async def test_editing_is_checked_and_can_be_copied_and_undone(watch, prof, monkeypatch):
+    monkeypatch.setenv("ATB_STREAM_SYNC_EVERY_KERNEL_ENABLE", "1")
+    async with watch(prof) as user:
+        await user.press("e")
+        assert (user.column("name")[0], user.column("problem")[0]) == (
+            "ATB_STREAM_SYNC_EVERY_KERNEL_ENABLE",
+            "slow",
+        )
+        await user.press("/", *"shufle", "enter", "enter")
+        await user.answer("true")
+        assert user.app.edits.settings == {}
+        await user.answer("0")
+        await user.press("y")
+        assert "export ATB_MATMUL_SHUFFLE_K_ENABLE=0" in user.app.clipboard
+        await user.press("z")
+        assert user.app.edits.settings == {}
+
+
+async def test_a_capture_that_fits_several_chips_offers_them(watch, samples):
+    async with watch(samples / "captures/pt-db-level1-2rank") as user:
+        await user.sees("One of")
+        await user.press("c", "enter")
+        await user.answer("910B4-1")
+        await user.sees("Ascend910B4-1 (--soc)")
+
+
+async def test_the_loop_with_a_real_workload(watch, tmp_path, pytestconfig):
+    pytest.importorskip("torch")
+    script = str(pytestconfig.rootpath / "examples/transformer.py")
+    job = Job((sys.executable, script, "--steps", "2"), metric=r"([0-9.]+) tokens/s", higher_is_better=True)
+    async with watch(tmp_path / "prof", job=job, repeat=3, warmup=0) as user:
+        await user.sees("Waiting for a capture")
+        await stage(user, "OMP_NUM_THREADS", "1")
+        await user.press("r")
+        await user.sees("aten::addmm", "Change(μs)", "with OMP_NUM_THREADS=1")
+        await user.press("U")
+        assert user.column("samples") == [3, 3]
+        assert user.column("verdict")[1] in ("better", "worse", "same", "unclear")
+        assert "tokens/s" in user.text
+
+
+async def test_the_demo_loop_finds_a_setting_that_helps(watch, tmp_path):
+    async with watch(tmp_path / "prof", job=DEMO, warmup=0) as user:
+        await stage(user, "TASK_QUEUE_ENABLE", "2")
+        await user.press("r")
+        await user.sees("synthetic", "Change(μs)", "Better")
+
+
+async def test_a_sweep_has_a_leaderboard_and_a_history(watch, tmp_path):
+    job = Job(("bash", "-c", "echo $((${N:-5} * 100 + RANDOM % 3)) ms"), metric=r"(\d+) ms")
+    async with watch(tmp_path / "prof", job=job, repeat=3, warmup=0) as user:
+        await user.press("U", "t")
+        await user.answer("N=9,2")
+        await finished(user)
+        assert (user.column("settings")[0], user.column("verdict")[0]) == ("N=2", "better")
+    async with watch(tmp_path / "prof") as user:
+        await user.press("U", "H")
+        await user.sees("History", "with N=2")
+        await user.press("enter")
+        assert "worse" in user.column("verdict")
+
+
+async def test_a_typed_command_that_fails_shows_its_last_lines(watch, prof):
+    async with watch(prof) as user:
+        await user.press("r")
+        await user.answer("bash -c 'echo [/red] out of memory; exit 3'")
+        await finished(user)
+        await user.press("enter")
+        assert "[/red] out of memory" in user.app.screen.text.plain
+
+
+@pytest.mark.parametrize("key", ["X", "q"])
+async def test_cancel_and_quit_end_the_workload(watch, prof, tmp_path, key):
+    pids = tmp_path / "pids"
+    async with watch(prof, job=Job(("bash", "-c", f"sleep 600 & echo $$ $! > {pids}; wait"))) as user:
+        await user.press("r")
+        await user.until(lambda: pids_in(pids))
+        await user.pilot.press(key)
+        if key == "X":
+            await user.sees("Cancelled")
+    assert not any(map(is_alive, pids_in(pids)))
+
+
+async def test_the_bench_shows_both_runs(watch, prof):
+    pytest.importorskip("triton")
+    async with watch(prof) as user:
+        await user.press("B", "w")
+        await user.answer("swiglu")
+        await user.press("d")
+        await user.answer("interpret")
+        await user.sees("@triton.jit")
+        await user.press("r")
+        await finished(user)
+        await user.press(*["down"] * user.column("knob").index("fuse_elementwise"), "enter")
+        await user.answer("off")
+        await user.press("r")
+        await finished(user)
+        results = list(zip(*(user.column(key, "#bench-results") for key in ("arm", "kernels")), strict=True))
+        assert [kernels for arm, kernels in results if arm == "fused"] == [2, 1]
+        assert set(user.column("outcome", "#bench-results")) == {"correct"}
+        assert "Median" not in user.text
+
+
+async def test_with_no_torch_the_bench_shows_the_plan_and_says_what_to_install(watch, prof):
+    async with watch(prof, python=sys._base_executable) as user:
+        await user.press("B", "r")
+        await finished(user)
+        assert "@triton.jit" in user.text
+        assert "pip install" in user.toasts

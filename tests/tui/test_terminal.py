@@ -1,0 +1,164 @@
+"""The installed command, in a real pseudo-terminal."""
+
+import base64
+import fcntl
+import os
+import re
+import select
+import struct
+import subprocess
+import sys
+import termios
+import time
+
+import pyte
+import pytest
+
+from tests.runs.support import OPTUI, is_alive, pids_in, wait_for
+
+
+class Terminal:
+    def __init__(self, command, environment):
+        self.master, slave = os.openpty()
+        self.screen, self.received = pyte.Screen(80, 24), b""
+        self._stream = pyte.ByteStream(self.screen)
+        self.resize(80, 24)
+        self.process = subprocess.Popen(
+            ["setsid", "--ctty", *map(str, command)],
+            stdin=slave,
+            stdout=slave,
+            stderr=slave,
+            env={**os.environ, "TERM": "xterm-256color", "COLUMNS": "", "LINES": "", **environment},
+        )
+        os.close(slave)
+
+    def resize(self, columns, rows):
+        self.screen.resize(rows, columns)
+        fcntl.ioctl(self.master, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
+
+    def send(self, keys):
+        os.write(self.master, keys)
+
+    def until(self, condition):
+        deadline = time.monotonic() + 120
+        while not condition():
+            assert time.monotonic() < deadline, "\n".join(self.screen.display)
+            if select.select([self.master], [], [], 0.05)[0]:
+                try:
+                    data = os.read(self.master, 1 << 16)
+                except OSError:  # The program has closed its side.
+                    self.process.wait()
+                    assert condition(), self.received[-3000:].decode(errors="replace")
+                    return
+                self.received += data
+                self._stream.feed(data)
+
+    def sees(self, text):
+        self.until(lambda: any(text in row for row in self.screen.display))
+
+    def quit(self):
+        self.send(b"q")
+        self.until(lambda: self.process.poll() is not None)
+        return self.process.returncode
+
+
+@pytest.fixture
+def start():
+    terminals = []
+
+    def open_terminal(*arguments, program=OPTUI, **environment):
+        terminals.append(Terminal([*program, *arguments], environment))
+        return terminals[-1]
+
+    yield open_terminal
+    for terminal in terminals:
+        terminal.process.kill()
+        terminal.process.wait()
+
+
+def test_keys_bad_bytes_resizes_and_copying(start, prof):
+    terminal = start("watch", prof)
+    terminal.sees("MatMulV3")
+    terminal.send(b"\xff\xfe\xc35")
+    terminal.sees("hcom_allGather_")
+    for size in ((1, 1), (300, 3), (9, 90)):
+        drawn = len(terminal.received)
+        terminal.resize(*size)
+        terminal.until(lambda drawn=drawn: len(terminal.received) > drawn)
+    terminal.resize(150, 40)
+    terminal.sees("Environment")
+    terminal.send(b"y")
+    terminal.sees("Copied")
+    copied = re.search(rb"\x1b]52;c;([^\a]*)\a", terminal.received)[1]
+    assert base64.b64decode(copied).startswith(b"hcom_allReduce_\t1\t100.0")
+    assert terminal.quit() == 0
+    assert b"\x1b[?1049l" in terminal.received[-300:]
+
+
+@pytest.mark.parametrize(("flags", "environment"), [(["--ascii"], {}), ([], {"LANG": "C"})])
+def test_ascii(start, prof, flags, environment):
+    terminal = start("watch", prof, *flags, **environment)
+    terminal.sees("Total(us)")
+    terminal.send(b"V")
+    terminal.sees("Where the time goes")
+    assert terminal.received.isascii()
+
+
+@pytest.mark.parametrize(
+    ("environment", "forbidden"),
+    [
+        ({"NO_COLOR": "1"}, rb"[\[;](3[0-8]|4[0-8]|9[0-7])[;m]"),
+        ({"TERM": "xterm", "COLORTERM": ""}, rb"[34]8;[25];"),
+    ],
+    ids=["no colour", "16 colours"],
+)
+def test_few_colours(start, prof, environment, forbidden):
+    terminal = start("watch", prof, **environment)
+    terminal.sees("MatMulV3")
+    assert not re.search(forbidden, b"".join(re.findall(rb"\x1b\[[\d;]*m", terminal.received)))
+
+
+def test_the_first_frame_needs_no_pandas(start, prof):
+    never_imports = """if True:
+        import sys, threading
+        class Stall:
+            def find_spec(self, name, *_):
+                if name in ("pandas", "numpy", "pyarrow"):
+                    threading.Event().wait()
+        sys.meta_path.insert(0, Stall())
+        from optui.cli.main import main
+        main()
+    """
+    terminal = start("watch", prof, program=(sys.executable, "-c", never_imports))
+    terminal.sees("q quit")
+    assert not any("MatMulV3" in row for row in terminal.screen.display)
+
+
+def test_the_demo_plays_runs_and_says_that_they_are_synthetic(start):
+    terminal = start("demo")
+    terminal.sees("synthetic")
+    terminal.sees("run 2/2")
+    assert terminal.quit() == 0
+
+
+def test_a_dropped_connection_ends_the_workload_and_the_sweep_resumes(start, tmp_path, cli_json):
+    pids, hold = tmp_path / "pids", tmp_path / "hold"
+    script = f'[ "$N" = 2 ] && [ -e {hold} ] && {{ sleep 600 & echo $$ $! > {pids}; wait; }}; true'
+    arguments = "watch", tmp_path / "prof", "--repeat", 3, "--warmup", 0, "--", "bash", "-c", script
+    hold.touch()
+    terminal = start(*arguments)
+    terminal.sees("Waiting for a capture")
+    terminal.send(b"U")
+    terminal.sees("No experiment yet")
+    terminal.send(b"t")
+    terminal.sees("NAME=a,b,c")
+    terminal.send(b"N=1,2\r")
+    terminal.until(lambda: pids_in(pids))
+    os.close(terminal.master)
+    wait_for(lambda: terminal.process.poll() is not None)
+    assert not any(map(is_alive, pids_in(pids)))
+    (before,) = cli_json("history")["rows"]
+    assert (before["state"], before["trials"]) == ("interrupted", 2)
+
+    hold.unlink()
+    start(*arguments).until(lambda: [row["state"] for row in cli_json("history")["rows"]] == ["done"])
