@@ -2,12 +2,15 @@
 
 import argparse
 import os
+import re
 import statistics
 import subprocess
 import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
+
+import psutil
 
 OPTUI = [sys.executable, "-m", "optui"]
 
@@ -37,6 +40,20 @@ def side_by_side(commands: list[list], repeats: int) -> list[Cost]:
         Cost(statistics.median(c.seconds for c in costs), statistics.median(c.megabytes for c in costs))
         for costs in zip(*rounds, strict=True)
     ]
+
+
+def settle(terminal) -> None:
+    """Wait until the program in the terminal has finished its background work."""
+    process = psutil.Process(terminal.process.pid)
+    terminal.read(1)
+    while process.cpu_percent(interval=1) > 10:
+        terminal.read(0.1)
+    terminal.read(0.1)
+
+
+def peak_megabytes(terminal) -> float:
+    status = Path(f"/proc/{terminal.process.pid}/status").read_text()
+    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e6
 
 
 def report(what: str, value: float, limit: float, unit: str = "x") -> None:

@@ -12,6 +12,7 @@ from optui.errors import OptuiError
 
 Schema = TypeVar("Schema")
 Positive = Annotated[float, msgspec.Meta(gt=0, lt=1e12)]
+Keys = Annotated[str, msgspec.Meta(pattern=r"^\s*[^\s,]+\s*(,\s*[^\s,]+\s*)*$")]
 
 
 class Workload(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -31,7 +32,7 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     version: Literal[1] = 1
     theme: str = "dark"
     ascii: bool = False
-    keys: dict[str, str] = {}
+    keys: dict[str, Keys] = {}
     workloads: dict[str, Workload] = {}
     memory_gbps: dict[str, Positive] = {}
     """Peak memory bandwidth by chip name, in place of the nominal figure."""

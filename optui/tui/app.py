@@ -1,6 +1,7 @@
 """The app: it starts the background work and carries its results to the screen."""
 
 import asyncio
+import os
 import signal
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -56,7 +57,9 @@ class OptuiApp(App[None], inherit_bindings=False):
         except OptuiError as error:
             self.config = Config()
             self._start_problems.append(f"Using the default settings. {error}")
-        super().__init__(driver_class=AsciiDriver if options.ascii or self.config.ascii else LenientDriver)
+        driver = AsciiDriver if options.ascii or self.config.ascii else LenientDriver
+        # Otherwise Textual answers NO_COLOR with shades of grey, and the 16 colours all turn black.
+        super().__init__(driver_class=driver, ansi_color=True if "NO_COLOR" in os.environ else None)
         self.animation_level = "none"
         self.closing = threading.Event()
         self.loader = Loader(partial(self.soon, self._loaded), options.encoding)
@@ -66,7 +69,7 @@ class OptuiApp(App[None], inherit_bindings=False):
         self._watcher = Watcher(options.root, on_runs, on_failure, options.poll, options.encoding)
         self.edits = Edits(read_environment(options.pid))
         self.lab = Lab(History(options.history), self.soon, self.sync)
-        self._interrupted = False
+        self._quit_by_user = False
         self.main = MainScreen(self)
         self._choose_theme()
 
@@ -86,8 +89,9 @@ class OptuiApp(App[None], inherit_bindings=False):
         if name not in themes:
             self._start_problems.append(f"There is no theme {name!r}. The themes are {', '.join(themes)}.")
             name = "dark"
-        few_colours = self.no_color or self.console.color_system in (None, "standard")
-        self.theme = SIXTEEN_COLOURS if few_colours and name == "dark" and not self.options.theme else name
+        few_colours = self.console.color_system in (None, "standard")
+        by_default = name == "dark" and not self.options.theme
+        self.theme = SIXTEEN_COLOURS if self.no_color or (few_colours and by_default) else name
         for unused in built_in:
             self.unregister_theme(unused)
 
@@ -100,7 +104,7 @@ class OptuiApp(App[None], inherit_bindings=False):
         for problem in self._start_problems:
             self.warn(problem)
         if not self.is_headless:
-            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self._interrupt)
+            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self.exit)
             asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, self._hung_up)
         self.call_after_refresh(self._start_work)
 
@@ -115,16 +119,16 @@ class OptuiApp(App[None], inherit_bindings=False):
 
     def _hung_up(self) -> None:
         abandon_terminal()
-        self._interrupt()
+        self.exit()
 
-    def _interrupt(self) -> None:
-        self._interrupted = True
+    async def action_quit(self) -> None:
+        self._quit_by_user = True
         self.exit()
 
     def on_unmount(self) -> None:
         self.closing.set()
         self._watcher.stop()
-        self.lab.stop(self._interrupted)
+        self.lab.stop(interrupted=not self._quit_by_user)
         self.loader.stop()
 
     def soon(self, call: Callable[..., object], *arguments: Any) -> None:

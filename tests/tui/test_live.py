@@ -8,13 +8,18 @@ from optui.captures.selection import select
 from optui.live import cache
 from tests.build import TASKS, csv_text, task, torch_npu_capture, write
 
-FASTER = (task("MatMulV3", 0, 30), task("Add", 50, 9), task("AddRmsNorm", 70, 5), task("AddN", 90, 99))
+FASTER = (
+    task("MatMulV3", 0, 30),
+    task("Add", 50, 9),
+    task("AddRmsNorm", 70, 5, "AI_VECTOR_CORE"),
+    task("AddN", 90, 99),
+)
 
 
 async def test_the_view_survives_a_new_run(watch, tmp_path):
     prof = tmp_path / "prof"
     async with watch(prof) as user:
-        await user.sees("does not exist yet")
+        await user.sees("Waiting for a capture")
         torch_npu_capture(prof, None)
         await user.sees("The newest capture is raw")
         torch_npu_capture(prof)

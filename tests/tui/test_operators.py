@@ -154,7 +154,7 @@ async def test_own_theme_and_keys(watch, prof, own_home, pytestconfig):
         ("optui.toml", "version = 2", "for a newer optui"),
         ("optui.toml", 'theme = "pink"', "no theme 'pink'"),
         ("optui.toml", '[keys]\nfly = "F"', "unknown keys: fly"),
-        ("optui.toml", '[keys]\nquit = ""', "quit"),
+        ("optui.toml", '[keys]\nquit = ""', "$.keys"),
         ("themes/bad.toml", "[colors]", "Skipped a theme"),
     ],
 )

@@ -70,15 +70,15 @@ async def test_the_demo_loop_finds_a_setting_that_helps(watch, tmp_path):
 
 
 async def test_a_sweep_has_a_leaderboard_and_a_history(watch, tmp_path):
-    job = Job(("bash", "-c", "echo $((${N:-5} * 100 + RANDOM % 3)) ms"), metric=r"(\d+) ms")
+    job = Job(("bash", "-c", "echo $((${SIZE:-5} * 100 + RANDOM % 3)) ms"), metric=r"(\d+) ms")
     async with watch(tmp_path / "prof", job=job, repeat=3, warmup=0) as user:
         await user.press("U", "t")
-        await user.answer("N=9,2")
+        await user.answer("SIZE=9,2")
         await finished(user)
-        assert (user.column("settings")[0], user.column("verdict")[0]) == ("N=2", "better")
+        assert (user.column("settings")[0], user.column("verdict")[0]) == ("SIZE=2", "better")
     async with watch(tmp_path / "prof") as user:
         await user.press("U", "H")
-        await user.sees("History", "with N=2")
+        await user.sees("History", "with SIZE=2")
         await user.press("enter")
         assert "worse" in user.column("verdict")
 
@@ -128,5 +128,6 @@ async def test_with_no_torch_the_bench_shows_the_plan_and_says_what_to_install(w
     async with watch(prof, python=sys._base_executable) as user:
         await user.press("B", "r")
         await finished(user)
-        assert "@triton.jit" in user.text
+        assert "Fused 1 kernel" in user.text
+        assert "@triton.jit" in user.app.query_one("#source").content.plain
         assert "pip install" in user.toasts

@@ -1,79 +1,23 @@
 """The installed command, in a real pseudo-terminal."""
 
 import base64
-import fcntl
 import os
 import re
-import select
-import struct
-import subprocess
 import sys
-import termios
-import time
+from contextlib import ExitStack
 
-import pyte
 import pytest
 
+from benchmarks.terminal import Terminal
 from tests.runs.support import OPTUI, is_alive, pids_in, wait_for
-
-
-class Terminal:
-    def __init__(self, command, environment):
-        self.master, slave = os.openpty()
-        self.screen, self.received = pyte.Screen(80, 24), b""
-        self._stream = pyte.ByteStream(self.screen)
-        self.resize(80, 24)
-        self.process = subprocess.Popen(
-            ["setsid", "--ctty", *map(str, command)],
-            stdin=slave,
-            stdout=slave,
-            stderr=slave,
-            env={**os.environ, "TERM": "xterm-256color", "COLUMNS": "", "LINES": "", **environment},
-        )
-        os.close(slave)
-
-    def resize(self, columns, rows):
-        self.screen.resize(rows, columns)
-        fcntl.ioctl(self.master, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
-
-    def send(self, keys):
-        os.write(self.master, keys)
-
-    def until(self, condition):
-        deadline = time.monotonic() + 120
-        while not condition():
-            assert time.monotonic() < deadline, "\n".join(self.screen.display)
-            if select.select([self.master], [], [], 0.05)[0]:
-                try:
-                    data = os.read(self.master, 1 << 16)
-                except OSError:  # The program has closed its side.
-                    self.process.wait()
-                    assert condition(), self.received[-3000:].decode(errors="replace")
-                    return
-                self.received += data
-                self._stream.feed(data)
-
-    def sees(self, text):
-        self.until(lambda: any(text in row for row in self.screen.display))
-
-    def quit(self):
-        self.send(b"q")
-        self.until(lambda: self.process.poll() is not None)
-        return self.process.returncode
 
 
 @pytest.fixture
 def start():
-    terminals = []
-
-    def open_terminal(*arguments, program=OPTUI, **environment):
-        terminals.append(Terminal([*program, *arguments], environment))
-        return terminals[-1]
-
-    yield open_terminal
-    for terminal in terminals:
-        terminal.process.kill()
-        terminal.process.wait()
+    with ExitStack() as stack:
+        yield lambda *arguments, program=OPTUI, **environment: stack.enter_context(
+            Terminal([*program, *arguments], environment)
+        )
 
 
 def test_keys_bad_bytes_resizes_and_copying(start, prof):
@@ -131,7 +75,7 @@ def test_the_first_frame_needs_no_pandas(start, prof):
     """
     terminal = start("watch", prof, program=(sys.executable, "-c", never_imports))
     terminal.sees("q quit")
-    assert not any("MatMulV3" in row for row in terminal.screen.display)
+    assert "MatMulV3" not in terminal.text
 
 
 def test_the_demo_plays_runs_and_says_that_they_are_synthetic(start):

@@ -52,7 +52,7 @@ def soc_summary(chip: Chip | None, width: int) -> list[Content]:
     for key, label in _SUMMARY.items():
         if key in chip.spec and chip.spec[key].value is not None:
             rows.append(spread(line((label, MUTED)), line(str(show(key, chip.spec[key].value))), width))
-    return rows if chip.name else [*rows, line(("Press c, then enter, to name the chip.", MUTED))]
+    return rows if chip.name else [*rows, line(("c, then enter, names a chip.", MUTED))]
 
 
 class SocPanel(Pane):

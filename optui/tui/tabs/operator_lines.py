@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 def grouping_strip(active: str, width: int) -> Content:
-    def strip(full: bool) -> Content:
+    def strip(full: bool, gap: str = " ") -> Content:
         items = []
         for number, grouping in enumerate(GROUPINGS.values(), 1):
             title = translate(grouping.title)
@@ -32,11 +32,12 @@ def grouping_strip(active: str, width: int) -> Content:
             if grouping.key == active:
                 item = line((f" {number} {label} ", "bold reverse $primary"))
             else:
-                item = line((f" {number}", KEY), f" {label} ")
+                item = line((f" {number}", KEY), f" {label}{gap}")
             items.append(clickable(item, f"screen.group('{grouping.key}')"))
         return Content("").join(items)
 
-    return whole if (whole := strip(True)).cell_length <= width else strip(False)
+    fitting = (each for each in (strip(True), strip(False)) if each.cell_length <= width)
+    return next(fitting, None) or strip(False, gap="")
 
 
 def summary_line(shown: Shown, query: Query, width: int) -> Content:
