@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, ClassVar
 
 from rich.cells import cell_len, set_cell_size
@@ -93,7 +95,9 @@ class Grid(ScrollView, can_focus=True):
             self._full_share = float(table.frame["share"].to_numpy()[table.rows].max(initial=0)) or 100.0
         self.table, self._marks = table, marks or {}
         self._pages.clear()
-        self.virtual_size = Size(0, len(table) + 1)
+        # Plainly assigning the size would lay the whole screen out again on every keystroke.
+        self.set_reactive(Grid.virtual_size, Size(0, len(table) + 1))
+        self.vertical_scrollbar.window_virtual_size = len(table) + 1
         self.move_to(self.cursor if cursor is None else cursor)
 
     @property
@@ -183,7 +187,8 @@ class Grid(ScrollView, can_focus=True):
         else:
             pieces = self._row(row)
             ground = _CURSOR if row == self.cursor and self.can_focus else ""
-        segments = [Segment(text, self._ink(style, ground)) for text, style in pieces]
+        runs = groupby(pieces, key=itemgetter(1))  # Textual's cost is by the segment.
+        segments = [Segment("".join(text for text, _ in run), self._ink(style, ground)) for style, run in runs]
         return Strip(segments).crop_extend(0, self.size.width, self._ink("", ground))
 
     @property
