@@ -4,6 +4,10 @@ import pytest
 from rich.cells import cell_len
 
 from optui import language
+from optui.tui.app import OptuiApp
+from optui.tui.help import documented
+from optui.tui.options import WatchOptions
+from optui.tui.widgets.grid import Grid
 from tests.build import TOTALS, age, task, write, write_csv
 
 
@@ -164,3 +168,11 @@ async def test_a_bad_config_or_theme_is_one_warning(watch, prof, own_home, name,
         await user.sees("MatMulV3")
         assert message in user.toasts
         assert len(user.app._notifications) == 1
+
+
+def test_the_manual_names_every_key(pytestconfig):
+    main = OptuiApp(WatchOptions(pytestconfig.rootpath)).main
+    names = {binding.id for node in (main, Grid, *main.panes) for binding in documented(node)}
+    manual = (pytestconfig.rootpath / "docs/keys.md").read_text()
+    assert len(names) > 50
+    assert {name for name in names if f"`{name}`" not in manual} == set()
