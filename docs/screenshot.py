@@ -1,6 +1,6 @@
 """Redraw the README's picture from the real app, on the demo's synthetic capture.
 
-    python docs/screenshot.py
+python docs/screenshot.py
 """
 
 import asyncio
@@ -35,4 +35,6 @@ if __name__ == "__main__":
         os.environ["HOME"] = scratch
         os.chdir(scratch)
         picture = re.sub(r"@font-face \{.*?\}", "", asyncio.run(draw()), flags=re.DOTALL)
-        PICTURE.write_text(picture.replace("Fira Code", "Menlo, Consolas, DejaVu Sans Mono"), encoding="utf-8")
+        picture = picture.replace("Fira Code", "Menlo, Consolas, DejaVu Sans Mono")
+        # Some viewers drop leading spaces, which breaks the columns.
+        PICTURE.write_text(picture.replace("<text ", '<text xml:space="preserve" '), encoding="utf-8")

@@ -188,7 +188,9 @@ class Grid(ScrollView, can_focus=True):
             pieces = self._row(row)
             ground = _CURSOR if row == self.cursor and self.can_focus else ""
         runs = groupby(pieces, key=itemgetter(1))  # Textual's cost is by the segment.
-        segments = [Segment("".join(text for text, _ in run), self._ink(style, ground)) for style, run in runs]
+        segments = [
+            Segment("".join(text for text, _ in run), self._ink(style, ground)) for style, run in runs
+        ]
         return Strip(segments).crop_extend(0, self.size.width, self._ink("", ground))
 
     @property
