@@ -28,6 +28,8 @@ class Column:
     decimals: int = 0
     essential: bool = False
     """The screen narrows text columns to keep this one in view."""
+    prose: bool = False
+    """It holds sentences, which are clipped at their end."""
 
     @property
     def numeric(self) -> bool:

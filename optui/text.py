@@ -13,11 +13,11 @@ def visible(text: str) -> str:
     return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
-def clip(text: str, width: int) -> str:
-    """Fit text into `width` cells, keeping both ends, since kernel names differ at either."""
+def clip(text: str, width: int, *, prose: bool = False) -> str:
+    """Fit text into `width` cells. Names keep both ends, since they differ at either; prose its start."""
     if cell_len(text) <= width:
         return text
-    if width < 12:
+    if prose or width < 12:
         return set_cell_size(text, width - 1) + "…" if width > 0 else ""
     tail = width // 3
     return set_cell_size(text, width - tail - 1) + "…" + set_cell_size(text[::-1], tail)[::-1]

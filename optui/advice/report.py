@@ -26,9 +26,9 @@ RULES = (
 )
 COLUMNS = (
     Column("rule", "Rule"),
-    Column("finding", "Finding", essential=True),
+    Column("finding", "Finding", essential=True, prose=True),
     Column("at_stake_us", "At stake(μs)", "number", 1, essential=True),
-    Column("action", "Action"),
+    Column("action", "Action", prose=True),
 )
 EVIDENCE = Column("evidence", "Evidence")
 

@@ -89,8 +89,8 @@ def bound_by(row: Record) -> tuple[str, str, float] | None:
     parts = parts_of(row)
     readings = {
         ("compute-bound", "computes"): parts["computing"] + parts["overlapped"],
-        ("communication-bound", "only communicates"): parts["exposed"],
-        ("copy-bound", "only copies memory"): parts["copies"],
+        ("communication-bound", "does nothing but communicate"): parts["exposed"],
+        ("copy-bound", "does nothing but copy memory"): parts["copies"],
         ("host-bound", "is idle"): parts["free"],
     }
     largest = max(readings, key=readings.__getitem__)

@@ -101,7 +101,7 @@ _DETAIL_COLUMNS = (
     Column("plan_us", "Plan(μs)", "number", 1),
     Column("ceiling_gb_per_s", "Copy GB/s", "number", 1),
     Column("ceiling_tflop_per_s", "Matmul TFLOP/s", "number", 3),
-    Column("problem", "Problem"),
+    Column("problem", "Problem", prose=True),
 )
 
 

@@ -13,7 +13,7 @@ COLUMNS = (
     Column("rank", "Rank", "number"),
     Column("state", "State", essential=True),
     Column("source", "Source"),
-    Column("reason", "Why"),
+    Column("reason", "Why", prose=True),
     Column("next", "Next"),
 )
 

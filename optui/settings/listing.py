@@ -12,7 +12,7 @@ COLUMNS = (
     Column("name", "Name"),
     Column("value", "Value", essential=True),
     Column("default", "Default"),
-    Column("problem", "Problem"),
+    Column("problem", "Problem", prose=True),
 )
 DETAIL_COLUMNS = (
     Column("script", "set_env.sh"),

@@ -4,6 +4,7 @@ import pytest
 from rich.cells import cell_len
 
 from optui import language
+from optui.text import clip
 from optui.tui.app import OptuiApp
 from optui.tui.help import documented
 from optui.tui.options import WatchOptions
@@ -176,3 +177,8 @@ def test_the_manual_names_every_key(pytestconfig):
     manual = (pytestconfig.rootpath / "docs/keys.md").read_text()
     assert len(names) > 50
     assert {name for name in names if f"`{name}`" not in manual} == set()
+
+
+def test_names_are_clipped_in_the_middle_and_sentences_at_the_end():
+    assert clip("aten::cudnn_convolution_backward_input", 18) == "aten::cudnn…_input"
+    assert clip("The device is idle for 23% of the time.", 18, prose=True) == "The device is idl…"

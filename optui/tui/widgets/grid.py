@@ -180,7 +180,7 @@ class Grid(ScrollView, can_focus=True):
 
     def render_line(self, y: int) -> Strip:
         row = self.scroll_offset.y + y - 1
-        if self.table is None or row >= len(self.table):
+        if self.table is None or not self.table.columns or row >= len(self.table):
             return Strip.blank(self.size.width, self._ink("", ""))
         if y == 0:
             pieces, ground = self._header(), "on $surface"
@@ -273,7 +273,10 @@ class Grid(ScrollView, can_focus=True):
                 ]
             else:
                 text = column.show(value)
-                text = text.rjust(width) if column.numeric else set_cell_size(clip(text, width), width)
+                if column.numeric:
+                    text = text.rjust(width)
+                else:
+                    text = set_cell_size(clip(text, width, prose=column.prose), width)
                 pieces.append((text, MUTED if value is None else self._tone(column.key, cell)))
             pieces.append((" " * GAP, ""))
         return pieces
