@@ -61,7 +61,7 @@ def read_layout(path: Path, encoding: str) -> Layout:
             if _REQUIRED.keys() <= positions.keys():
                 rows = [row for row in _split(lines[number : number + 200], delimiter) if any(row)]
                 times = [positions[field] for field in units]
-                cells = [row[at].strip() for row in rows if len(row) == len(header) for at in times]
+                cells = [row[at] for row in rows if len(row) == len(header) for at in times]
                 comma = _uses_decimal_comma(path, cells)
                 has_rows = any(row.strip(delimiter + ' \t"') for row in lines[number:])
                 return Layout(header, number, delimiter, positions, units, comma, has_rows)
@@ -117,16 +117,18 @@ def _recognise(header: list[str]) -> tuple[dict[str, int], dict[str, int]]:
 
 
 def _uses_decimal_comma(path: Path, cells: list[str]) -> bool:
+    # The profiler ends start times with a tab, so a spreadsheet keeps them as text, point and all.
+    cells = [cell.strip() for cell in cells if not cell.endswith("\t")]
+
     def is_decimal_mark(mark: str, other: str) -> bool:
         never_grouping = rf"(\d{{4}}|^0|[{other}]\d{{3}})[{mark}]\d|[{mark}](\d{{1,2}}|\d{{4,}})($|[eE])"
         return any(re.search(never_grouping, cell) for cell in cells)
 
-    if is_decimal_mark(".", ","):
-        return False
-    if is_decimal_mark(",", "."):
-        return True
+    point, comma = is_decimal_mark(".", ","), is_decimal_mark(",", ".")
+    if point != comma:
+        return comma
     doubtful = next((cell for cell in cells if re.fullmatch(r"\d{1,3},\d{3}", cell)), None)
-    if doubtful and not any("." in cell for cell in cells):
+    if doubtful and (comma or not any("." in cell for cell in cells)):
         raise OptuiError(
             f"In {path.name}, the comma in {doubtful} could mark decimals or thousands. "
             "Save the file with a decimal point and no thousands separator."

@@ -38,6 +38,7 @@ AS_SAVED = {
     "CR": csv_text(lineterminator="\r"),
     "semicolons": csv_text(delimiter=";"),
     "decimal commas": re.sub(r"(?<=\d)\.(?=\d)", ",", csv_text(delimiter=";")),
+    "decimal commas, start times kept as text": re.sub(r"\.(?=\d+;)", ",", csv_text(delimiter=";")),
     "thousands": CLEAN.replace("1059.5", '"1,059.5"'),
     "tabs": csv_text(delimiter="\t"),
     "all quoted": csv_text(quoting=1),
@@ -138,6 +139,12 @@ def test_no_row_is_dropped_without_a_note(tmp_path, row, note):
 def test_a_file_that_cannot_be_read_says_why(tmp_path, content, message):
     with pytest.raises(OptuiError, match=message):
         read(tmp_path, content)
+
+
+def test_a_comma_is_not_taken_for_thousands_where_both_marks_are_in_use(tmp_path):
+    rows = [task("Add", 0, "6,54"), task("Add", 10, "313,886"), task("Add", 400, "1.5")]
+    with pytest.raises(OptuiError, match="313,886 could mark decimals or thousands"):
+        read(tmp_path, csv_text(rows))
 
 
 def test_counters_and_unknown_columns_are_kept(tmp_path):
