@@ -1,13 +1,12 @@
 """Finding a task table's header, separator and columns, however the file was saved."""
 
 import codecs
-import csv
 import re
-import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
 from optui.errors import OptuiError
+from optui.readers.csv_dialect import plain_title, possible_headers, split, uses_decimal_comma
 
 # Headers without case, punctuation or unit: torch_npu's, msprof's, then MindStudio Insight's own.
 _HEADERS = {
@@ -30,7 +29,6 @@ _HEADERS = {
 _FIELD_OF = {header: field for field, headers in _HEADERS.items() for header in headers.split()}
 _NS_PER_UNIT = {"ns": 1, "us": 1000, "μs": 1000, "ms": 10**6, "s": 10**9}
 _HEAD_CHARACTERS = 1 << 18
-_LONGEST_PREAMBLE = 50
 _REQUIRED = {"name": "Name", "duration_ns": "Duration(us)"}
 
 
@@ -54,18 +52,16 @@ def read_layout(path: Path, encoding: str) -> Layout:
     except UnicodeError:
         raise not_encoded(path, encoding) from None
     closest: dict[str, int] = {}
-    for number, line in enumerate(lines[:_LONGEST_PREAMBLE], 1):
-        for delimiter in ",;\t|":
-            header = [cell.strip() for cell in _split([line], delimiter)[0]]
-            positions, units = _recognise(header)
-            if _REQUIRED.keys() <= positions.keys():
-                rows = [row for row in _split(lines[number : number + 200], delimiter) if any(row)]
-                times = [positions[field] for field in units]
-                cells = [row[at] for row in rows if len(row) == len(header) for at in times]
-                comma = _uses_decimal_comma(path, cells)
-                has_rows = any(row.strip(delimiter + ' \t"') for row in lines[number:])
-                return Layout(header, number, delimiter, positions, units, comma, has_rows)
-            closest = max(closest, positions, key=len)
+    for number, delimiter, header in possible_headers(lines):
+        positions, units = _recognise(header)
+        if _REQUIRED.keys() <= positions.keys():
+            rows = [row for row in split(lines[number : number + 200], delimiter) if any(row)]
+            times = [positions[field] for field in units]
+            cells = [row[at] for row in rows if len(row) == len(header) for at in times]
+            comma = uses_decimal_comma(path, cells)
+            has_rows = any(row.strip(delimiter + ' \t"') for row in lines[number:])
+            return Layout(header, number, delimiter, positions, units, comma, has_rows)
+        closest = max(closest, positions, key=len)
     if "\0" in lines[0]:
         raise not_encoded(path, encoding)
     absent = " or ".join(title for key, title in _REQUIRED.items() if key not in closest)
@@ -93,18 +89,11 @@ def _skipping_bom(encoding: str) -> str:
     return "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
 
 
-def _split(lines: list[str], delimiter: str) -> list[list[str]]:
-    try:
-        return list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True)) or [[]]
-    except csv.Error:
-        return [[]]
-
-
 def _recognise(header: list[str]) -> tuple[dict[str, int], dict[str, int]]:
     positions: dict[str, int] = {}
     units: dict[str, int] = {}
     for position, title in enumerate(header):
-        plain = re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", title).casefold())
+        plain = plain_title(title)
         for unit in ("", *_NS_PER_UNIT):
             field = _FIELD_OF.get(plain.removesuffix(unit))
             if field and field not in positions and (not unit or field.endswith("_ns")):
@@ -114,23 +103,3 @@ def _recognise(header: list[str]) -> tuple[dict[str, int], dict[str, int]]:
                     units[field] = _NS_PER_UNIT[unit or ("ms" if field == "start_ns" else "us")]
                 break
     return positions, units
-
-
-def _uses_decimal_comma(path: Path, cells: list[str]) -> bool:
-    # The profiler ends start times with a tab, so a spreadsheet keeps them as text, point and all.
-    cells = [cell.strip() for cell in cells if not cell.endswith("\t")]
-
-    def is_decimal_mark(mark: str, other: str) -> bool:
-        never_grouping = rf"(\d{{4}}|^0|[{other}]\d{{3}})[{mark}]\d|[{mark}](\d{{1,2}}|\d{{4,}})($|[eE])"
-        return any(re.search(never_grouping, cell) for cell in cells)
-
-    point, comma = is_decimal_mark(".", ","), is_decimal_mark(",", ".")
-    if point != comma:
-        return comma
-    doubtful = next((cell for cell in cells if re.fullmatch(r"\d{1,3},\d{3}", cell)), None)
-    if doubtful and (comma or not any("." in cell for cell in cells)):
-        raise OptuiError(
-            f"In {path.name}, the comma in {doubtful} could mark decimals or thousands. "
-            "Save the file with a decimal point and no thousands separator."
-        )
-    return False

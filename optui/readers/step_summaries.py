@@ -1,14 +1,16 @@
 """The vendor's own step totals, for a rank that has no per-operator file."""
 
-import csv
-import math
-import re
 from pathlib import Path
 from typing import Any
+
+import pyarrow as pa
 
 from optui.captures.identity import as_index
 from optui.errors import OptuiError
 from optui.readers import database
+from optui.readers.csv_dialect import plain_title, possible_headers, split, uses_decimal_comma
+from optui.readers.csv_numbers import plain_numbers
+from optui.text import clip
 
 _TIMES = {
     "computing_us": "computing",
@@ -22,29 +24,50 @@ _TIMES = {
 def read_step_summary(folder: Path) -> list[dict[str, Any]]:
     """Rows as the overview has them; none if the folder has no summary."""
     if (file := folder / "step_trace_time.csv").is_file():
-        try:
-            with file.open(encoding="utf-8-sig", newline="") as text:
-                rows = [row for row in csv.DictReader(text, skipinitialspace=True) if any(row.values())]
-        except (UnicodeError, csv.Error):
-            raise OptuiError(f"{file} is not CSV in UTF-8. Use the profiler's original file.") from None
+        rows = _csv_rows(file)
     elif (file := folder / "analysis.db").is_file():
         with database.connect(file) as db:
-            rows = database.records(db, "StepTraceTime")
+            rows = [
+                {plain_title(title): "" if cell is None else str(cell) for title, cell in row.items()}
+                for row in database.records(db, "StepTraceTime")
+            ]
     else:
         return []
-    return [_overview_row(row, file) for row in rows]
+    comma = uses_decimal_comma(file, [row.get(title, "") for row in rows for title in _TIMES.values()])
+    return [_overview_row(row, file, comma) for row in rows]
 
 
-def _overview_row(row: dict[Any, Any], file: Path) -> dict[str, Any]:
-    cells = {re.sub(r"[\W_]", "", str(title)).lower(): cell for title, cell in row.items()}
+def _csv_rows(file: Path) -> list[dict[str, str]]:
     try:
-        times = {field: float(cells[title]) for field, title in _TIMES.items()}
-    except KeyError as error:
-        raise OptuiError(f"{file} has no {error} column. Use the profiler's original file.") from None
-    except (TypeError, ValueError):
-        times = {}
-    if not times or None in row or not all(map(math.isfinite, times.values())):
-        raise OptuiError(f"{file} has a row whose times are not plain numbers. Use the profiler's original.")
+        lines = file.read_text(encoding="utf-8-sig").split("\n")
+    except UnicodeError:
+        raise _unusable(file, "is not UTF-8 text") from None
+    for number, delimiter, header in possible_headers(lines):
+        titles = [plain_title(title) for title in header]
+        if "computing" in titles:
+            rows = [row for row in split(lines[number:], delimiter) if "".join(row).strip()]
+            if any(len(row) != len(titles) for row in rows):
+                raise _unusable(file, f"has a row without the header's {len(titles)} cells")
+            return [dict(zip(titles, row, strict=True)) for row in rows]
+    raise _unusable(file, "has no Computing column")
+
+
+def _overview_row(cells: dict[str, str], file: Path, decimal_comma: bool) -> dict[str, Any]:
+    times = {}
+    for field, title in _TIMES.items():
+        if title not in cells:
+            raise _unusable(file, f"has no {title!r} column")
+        if (number := plain_numbers(pa.array([cells[title]]), decimal_comma)[0].as_py()) is None:
+            raise _unusable(file, f"has {clip(cells[title], 40)!r} where a time belongs")
+        times[field] = float(number)
+    places = [cells.get(title, "").strip().removesuffix(".0") for title in ("step", "deviceid")]
+    for place in places:  # Such as a sum that someone added under the table.
+        if place not in ("", "-1", "N/A", "None") and as_index(place) is None:
+            raise _unusable(file, f"has {clip(place, 40)!r} where a step or device belongs")
+    step, device = map(as_index, places)
     span = times["computing_us"] + times["exposed_communication_us"] + times["free_us"]
-    step, device = (as_index(str(cells.get(key)).strip().removesuffix(".0")) for key in ("step", "deviceid"))
     return {"step": step, "device": device, **times, "span_us": span, "source": file.name}
+
+
+def _unusable(file: Path, fault: str) -> OptuiError:
+    return OptuiError(f"{file} {fault}. Use the profiler's original file.")

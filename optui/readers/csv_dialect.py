@@ -1,0 +1,50 @@
+"""What a spreadsheet changes in a CSV: where the header is, the separator and the decimal mark."""
+
+import csv
+import re
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path
+
+from optui.errors import OptuiError
+
+_LONGEST_PREAMBLE = 50
+
+
+def possible_headers(lines: list[str]) -> Iterator[tuple[int, str, list[str]]]:
+    """Each line that could be the header: its number from 1, a separator, and the cells that this gives."""
+    for number, line in enumerate(lines[:_LONGEST_PREAMBLE], 1):
+        for delimiter in ",;\t|":
+            yield number, delimiter, [cell.strip() for cell in split([line], delimiter)[0]]
+
+
+def plain_title(title: str) -> str:
+    """Without case, spaces or punctuation."""
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", title).casefold())
+
+
+def split(lines: list[str], delimiter: str) -> list[list[str]]:
+    try:
+        return list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True)) or [[]]
+    except csv.Error:
+        return [[]]
+
+
+def uses_decimal_comma(path: Path, cells: list[str]) -> bool:
+    # The profiler ends start times with a tab, so a spreadsheet keeps them as text, point and all.
+    cells = [cell.strip() for cell in cells if not re.search(r"\.\d*\t$", cell)]
+
+    def is_decimal_mark(mark: str, other: str) -> bool:
+        never_grouping = rf"(\d{{4}}|^0|[{other}]\d{{3}})[{mark}]\d|[{mark}](\d{{1,2}}|\d{{4,}})($|[eE])"
+        return any(re.search(never_grouping, cell) for cell in cells)
+
+    point, comma = is_decimal_mark(".", ","), is_decimal_mark(",", ".")
+    if point != comma:
+        return comma
+    doubtful = next((cell for cell in cells if re.fullmatch(r"\d{1,3},\d{3}", cell)), None)
+    if doubtful and (comma or not any("." in cell for cell in cells)):
+        raise OptuiError(
+            f"In {path.name}, the comma in {doubtful} could mark decimals or thousands. "
+            "Save the file with a decimal point and no thousands separator."
+        )
+    return False
