@@ -127,11 +127,14 @@ class MainScreen(Screen[None]):
             return chrome.key_line([("enter", "keep"), ("esc", "clear"), ("↑↓", "move")], [], width)
         bindings = [*documented(self.pane), *documented(self)]
         bindings.sort(key=lambda each: each.id not in _FIRST_HINTS)
-        hints = [(keys_of(self.optui, each)[0], each.description) for each in bindings if each.show]
+        hints: dict[str, str] = {}
+        for each in bindings:
+            if each.show:  # A pane's binding hides the screen's on the same key.
+                hints.setdefault(keys_of(self.optui, each)[0], each.description)
         always = [
             (keys_of(self.optui, each)[0], each.id or "") for each in bindings if each.id in ("help", "quit")
         ]
-        return chrome.key_line(hints, always, width)
+        return chrome.key_line(hints.items(), always, width)
 
     def _tab_titles(self) -> list[tuple[str, str]]:
         return [(pane.id or "", pane.TITLE) for pane in dict.fromkeys([*self.tabs, self.pane])]
