@@ -6,21 +6,14 @@ from collections.abc import Callable
 from typing import Any, TextIO
 
 import msgspec
-from rich import box
-from rich.cells import cell_len
-from rich.console import Console
-from rich.table import Table as RichTable
-from rich.text import Text
 
-from optui.glyphs import plain_symbols, terminal_is_ascii
 from optui.language import translate
 from optui.table import Table, as_text
 from optui.text import visible
+from optui.text_table import write_text
 
 # An underscore inside a word cannot open emphasis, so `AI_CORE` stays readable as it is.
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|&~$]|(?<!\w)_+")
-_NARROWEST_TEXT = 36
-_UNLIMITED_WIDTH = 1_000_000
 
 
 def write_json(table: Table, out: TextIO) -> None:
@@ -64,31 +57,6 @@ def write_markdown(table: Table, out: TextIO) -> None:
 
 def _markdown_cell(text: str) -> str:
     return _MARKDOWN_SYNTAX.sub(lambda match: "".join("\\" + char for char in match[0]), text)
-
-
-def write_text(table: Table, out: TextIO) -> None:
-    """Aligned columns. Long text folds to suit a terminal; no cell is ever cut."""
-    records = list(table.records())
-    grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
-    cells, narrowest = [], 0
-    for column in table.columns:
-        if records and all(record[column.key] is None for record in records):
-            continue
-        title = visible(translate(column.title))
-        cells.append([column.show(record[column.key]) for record in records])
-        widest = max(map(cell_len, [title, *cells[-1]]))
-        folds = not column.numeric and widest > _NARROWEST_TEXT
-        narrowest += (_NARROWEST_TEXT if folds else widest) + 2
-        grid.add_column(
-            Text(title), justify="right" if column.numeric else "left", no_wrap=not folds, overflow="fold"
-        )
-    for row in zip(*cells, strict=True):
-        grid.add_row(*map(Text, row))
-    console = Console(file=out)
-    console.width = max(console.width, narrowest) if console.is_terminal else _UNLIMITED_WIDTH
-    with console.capture() as drawn:
-        console.print(grid)
-    out.write(plain_symbols(drawn.get()) if terminal_is_ascii() else drawn.get())
 
 
 WRITERS: dict[str, Callable[[Table, TextIO], None]] = {

@@ -126,7 +126,10 @@ def matmul_rate(case: Case) -> Iterator[Finding]:
                 f"at the chip's limits all would take {duration(least)}.",
             )
     if all_us:
-        against = "" if judged else " The chip's peak is not certain, so they get no verdict; --soc names it."
+        remedy = "" if case.chip.origin == "--soc" else "; --soc names the chip"
+        against = (
+            "" if judged else f" The peak for their type is not certain, so they get no verdict{remedy}."
+        )
         case.notes.append(f"Matmuls reach {all_flops / all_us / 1e6:,.1f} TFLOP/s in all.{against}")
 
 

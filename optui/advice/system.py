@@ -92,6 +92,9 @@ def small_collectives(case: Case) -> Iterator[Finding]:
 
 
 def slow_rank(case: Case) -> Iterator[Finding]:
+    if len(case.ranks) > 1:
+        cut = [each.rank for each in case.ranks if each.cut_short]
+        case.notes.extend(f"Rank {rank} is cut short, so it is not compared with the others." for rank in cut)
     if straggler := find_straggler(case.ranks, case.explorer.scope):
         yield Finding(
             "slow-rank",

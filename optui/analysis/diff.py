@@ -1,5 +1,6 @@
 """Comparing two task tables, group by group."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -77,6 +78,10 @@ class Comparison:
             spans.append(span / 1000 / (steps if self.per_step else 1))
         return spans[0], spans[1]
 
+    @cached_property
+    def device_counts(self) -> tuple[int, int]:
+        return _device_count(self.base), _device_count(self.new)
+
     def names_behind(self, grouping: Grouping, key: GroupKey) -> list[list[str]]:
         """The task names in a compared row: the baseline's, then the new capture's."""
         self.sheet(grouping)
@@ -101,7 +106,12 @@ class Comparison:
                 for frame in frames:
                     frame[field] = rewrite(frame[field], lambda name: common.get(name, name))
         for field in ("core", "input_shapes"):
-            if field in grouping.keys and sum(frame[field].isna().all() for frame in frames) == 1:
+            if field not in grouping.keys or not all(map(len, rows)):
+                continue
+            recorded = [
+                (codes_of(frame[field])[own] >= 0).any() for frame, own in zip(frames, rows, strict=True)
+            ]
+            if recorded[0] != recorded[1]:
                 notes.append(f"Only one capture records {field}, so rows are paired without it.")
                 for frame in frames:
                     frame[field] = rewrite(frame[field], lambda _: None)
@@ -134,14 +144,30 @@ class Comparison:
             notes.append(f"Figures are per step: {counts}. Tasks outside any step are left out.")
         elif all(self._steps) and self._steps[0] != self._steps[1]:
             notes.append(f"There are {counts}, so totals differ for that alone. Compare per step.")
-        ranks = [len(distinct(side.tasks.frame["rank"])) or 1 for side in (self.base, self.new)]
-        if ranks[0] != ranks[1]:
-            notes.append(
-                f"Totals cover {plural(ranks[0], 'rank')} of the baseline and {ranks[1]} of the new run."
-            )
+        notes += self._coverage_notes()
         if self.base.tasks.types_derived != self.new.tasks.types_derived:
             notes.append("One capture's types are derived from names, so some types may not pair.")
         return notes
+
+    def _coverage_notes(self) -> Iterator[str]:
+        base, new = (distinct(side.tasks.frame["rank"]) for side in (self.base, self.new))
+        ranks = len(base) or 1, len(new) or 1
+        for noun, (before, after) in (("rank", ranks), ("device", self.device_counts)):
+            if before != after:
+                yield f"Totals cover {plural(before, noun)} of the baseline and {after} of the new run."
+                break
+        if len(base) == len(new) == 1 and base != new:
+            yield f"This compares rank {new[0]} with the baseline's rank {base[0]}."
+        if (device := self.base.scope.device) not in (None, self.new.scope.device):
+            yield f"This compares device {self.new.scope.device} with the baseline's device {device}."
+
+
+def _device_count(side: Explorer) -> int:
+    """Over all ranks. Each has at least one, though its file may not name it."""
+    places = side.tasks.frame[["rank", "device"]]
+    if side.scope.device is not None:
+        places = places[places["device"].eq(side.scope.device).fillna(False)]
+    return int(places.drop_duplicates().groupby("rank", dropna=False)["device"].count().clip(lower=1).sum())
 
 
 def _present(column: "pd.Series[str]", rows: NDArray[np.intp]) -> list[str]:
@@ -151,8 +177,8 @@ def _present(column: "pd.Series[str]", rows: NDArray[np.intp]) -> list[str]:
 
 def _totals(frame: pd.DataFrame, rows: NDArray[np.intp], grouping: Grouping, steps: int) -> pd.DataFrame:
     groups = aggregate(frame, rows, grouping.keys)
-    groups["spread_us"] = groups["total_us"] * _relative_spread(frame, rows, grouping)
-    for field in ("count", "total_us", "spread_us") if steps != 1 else ():
+    groups["spread"] = _relative_spread(frame, rows, grouping)
+    for field in ("count", "total_us") if steps != 1 else ():
         groups[field] = groups[field] / steps
     return groups.astype(dict.fromkeys(grouping.keys, "str"))
 
@@ -176,14 +202,15 @@ def _relative_spread(frame: pd.DataFrame, rows: NDArray[np.intp], grouping: Grou
 
 
 def _joined(base: pd.DataFrame, new: pd.DataFrame, grouping: Grouping) -> pd.DataFrame:
-    base = base.rename(columns={field: f"base_{field}" for field in (*_STATISTICS, "spread_us")})
+    base = base.rename(columns={field: f"base_{field}" for field in (*_STATISTICS, "spread")})
     both = base.merge(new, how="outer", on=list(grouping.keys))
+    # Of the smaller total: the slower side's spread grows with the slowdown, and would hide any.
+    spread = np.fmax(both["base_spread"], both["spread"]) * np.fmin(both["base_total_us"], both["total_us"])
     status = np.select([both["base_count"].isna(), both["count"].isna()], ["new", "gone"], "both")
     for field in ("count", "total_us", "base_count", "base_total_us"):
         # An operator that did not run took no time: this zero is known, not missing.
         both[field] = both[field].fillna(0).astype((base if field.startswith("base") else new)[field].dtype)
     delta = (both["total_us"] - both["base_total_us"]).round(9)
-    spread = np.fmax(both["base_spread_us"], both["spread_us"])
     same = delta.abs() <= np.fmax(spread, both["base_total_us"] * _SMALLEST_CHANGE)
     recounted = both["count"] != both["base_count"]
     verdict = np.select(

@@ -1,6 +1,7 @@
 """Each rank's steps, split into computing, communication and free time."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,13 +16,13 @@ from optui.table import Column, Record, Table
 
 COLUMNS = (
     RANK,
-    STEP,
+    replace(STEP, essential=True),
     DEVICE,
-    Column("computing_us", "Computing(μs)", "number", 1),
+    Column("computing_us", "Computing(μs)", "number", 1, essential=True),
     Column("communication_us", "Communication(μs)", "number", 1),
-    Column("exposed_communication_us", "Exposed(μs)", "number", 1),
-    Column("overlapped_us", "Overlapped(μs)", "number", 1),
-    Column("free_us", "Free(μs)", "number", 1),
+    Column("exposed_communication_us", "Exposed(μs)", "number", 1, essential=True),
+    Column("overlapped_us", "Overlapped(μs)", "number", 1, essential=True),
+    Column("free_us", "Free(μs)", "number", 1, essential=True),
     Column("copy_us", "Copies(μs)", "number", 1),
     Column("span_us", "Span(μs)", "number", 1),
     Column("between_steps_us", "Between steps(μs)", "number", 1),

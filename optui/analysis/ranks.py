@@ -30,6 +30,7 @@ class RankSummary:
     notes: list[str] = field(default_factory=list)
     operators: pd.DataFrame | None = None
     """Count and total by step, name, type, core and shape; collectives by type alone."""
+    cut_short: bool = False
 
     def steps_in(self, scope: Scope) -> list[Record]:
         return [
@@ -62,10 +63,13 @@ def summarise(
                 tasks = read(capture)
                 summary.notes += tasks.notes
                 summary.operators = _operators(tasks) if with_operators else None
-                summary.steps = step_rows(tasks)
+                summary.steps, summary.cut_short = step_rows(tasks), tasks.cut_short
+                if tasks.cut_short:
+                    summary.notes.append("It is cut short, so it takes no part in naming a straggler.")
                 return summary
             except OptuiError as error:
-                summary.notes.append(str(error))
+                if str(error) not in summary.notes:
+                    summary.notes.append(str(error))
         summary.steps = [{**row, "rank": capture.rank} for row in read_step_summary(capture.output_folder)]
         if summary.steps:
             summary.notes.append(f"These are the profiler's own totals, from {summary.steps[0]['source']}.")
@@ -109,6 +113,7 @@ def rank_totals(summaries: Sequence[RankSummary], scope: Scope) -> dict[int | No
 
 def find_straggler(summaries: Sequence[RankSummary], scope: Scope) -> Straggler | None:
     """A collective's time includes waiting, so the late rank works longest and communicates least."""
+    summaries = [each for each in summaries if not each.cut_short]
     steps = [{row["step"] for row in found} for each in summaries if (found := each.steps_in(scope))]
     totals = {rank: row for rank, row in rank_totals(summaries, scope).items() if rank is not None}
     if (

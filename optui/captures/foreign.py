@@ -14,10 +14,12 @@ _OLD_MINDSPORE = (
     "{name} holds old MindSpore aggregates, with no row per task. "
     "Profile with a MindSpore that writes *_ascend_ms/ASCEND_PROFILER_OUTPUT/kernel_details.csv."
 )
+_PACKED_TABLE = "{name} is not a plain CSV. Unpack it with gunzip, or save it as CSV."
 _BY_NAME = (
     (re.compile(r".*\.(nsys-rep|ncu-rep|qdrep|qdstrm)"), NSIGHT),
     (re.compile(r"(aicore_intermediate_\d+_(detail|type)|framework_raw_\d+)\.csv"), _OLD_MINDSPORE),
     (re.compile(r"(trace_view|msprof(_\d+|_slice)*)\.json"), TIMELINE),
+    (re.compile(r"(kernel_details|op_summary).*\.(csv\.gz|xlsx?)"), _PACKED_TABLE),
 )
 
 

@@ -8,6 +8,7 @@ from optui.captures.model import Condition, Source, State
 from optui.captures.probe import Probe
 from optui.errors import OptuiError, explain
 from optui.readers import csv_layout, database, trace_ends
+from optui.text import plural
 
 WRITING_S = 60.0
 """A file that is incomplete and changed this recently is taken to be still growing."""
@@ -40,6 +41,8 @@ def check_source(source: Source, probe: Probe, encoding: str, being_parsed: bool
         return Condition(State.BROKEN, explain(error))
     if cut:
         return Condition(unfinished, f"{cut.name} is cut short or still being written.", source)
+    if source.absent_slices:
+        return Condition(unfinished, f"The export lacks {plural(source.absent_slices, 'slice')}.", source)
     return Condition(State.READY, source=source)
 
 

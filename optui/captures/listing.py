@@ -14,7 +14,7 @@ COLUMNS = (
     Column("state", "State", essential=True),
     Column("source", "Source"),
     Column("reason", "Why", prose=True),
-    Column("next", "Next"),
+    Column("next", "Next", prose=True),
 )
 
 

@@ -25,6 +25,7 @@ class Source:
     format: Literal["csv", "sqlite", "kineto"]
     files: tuple[Path, ...]
     notes: tuple[str, ...] = ()
+    absent_slices: int = 0
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from optui.captures.model import Capture, State
 _PER_RANK_FOLDER = re.compile(r"(rank|node|worker|host|device|npu|gpu)[-_]?\d+", re.IGNORECASE)
 _RANKS_APART_S = 300.0
 _UNRANKED_APART_S = 2.0
+_JOBS_APART_S = 20.0
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ def group_runs(captures: Iterable[Capture]) -> list[Run]:
         while _PER_RANK_FOLDER.fullmatch(folder.name):
             folder = folder.parent
         if folder not in latest or not _belongs(capture, latest[folder]):
-            latest[folder] = []
+            latest[folder] = _take_early_starters(latest.get(folder, []), capture)
             groups.append(latest[folder])
         latest[folder].append(capture)
     return [_run(number, group) for number, group in enumerate(groups, 1)]
@@ -56,6 +57,20 @@ def _belongs(capture: Capture, run: list[Capture]) -> bool:
     new_rank = capture.rank is None or all(other.rank != capture.rank for other in run)
     is_trace = capture.source is not None and capture.source.format == "kineto"
     return timed and gap <= _UNRANKED_APART_S and new_process and new_rank and not is_trace
+
+
+def _take_early_starters(run: list[Capture], capture: Capture) -> list[Capture]:
+    """A job with more ranks than the last shows only when a rank repeats. Take back those that came first."""
+    early = [each for each in run if capture.started - each.started <= _UNRANKED_APART_S]
+    rest = run[: len(run) - len(early)]
+    if (
+        not rest
+        or capture.started - rest[-1].started < _JOBS_APART_S
+        or not all(each.timed_by_name and each.rank not in (None, capture.rank) for each in early)
+    ):
+        return []
+    del run[len(rest) :]
+    return early
 
 
 def _run(number: int, captures: list[Capture]) -> Run:

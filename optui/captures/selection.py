@@ -19,6 +19,10 @@ class Selection:
     run: Run
     captures: tuple[Capture, ...]
     notes: tuple[str, ...]
+    skipped: tuple[Capture, ...] = ()
+    """Ranks that would have been chosen if they were whole."""
+    newer_run: Run | None = None
+    """The run that would have been chosen if it was whole."""
 
 
 def find_runs(path: Path, encoding: str = "utf-8") -> list[Run]:
@@ -40,18 +44,22 @@ def select(path: Path, run: str | None = None, rank: RankChoice = None, encoding
     notes = run_notes(runs, chosen, run)
     if rank is None and len(chosen.captures) > 1:
         notes.append(f"Showing rank {captures[0].rank} of ranks {_ranks(chosen.captures)}; --rank chooses.")
+    skipped = chosen.captures[: chosen.captures.index(captures[0])] if rank is None else ()
     if rank == "all":
-        skipped = [capture for capture in chosen.captures if capture not in captures]
+        skipped = tuple(capture for capture in chosen.captures if capture not in captures)
         notes += [f"Skipped rank {each.rank} ({each.state}): {each.reason}" for each in skipped]
-    return Selection(chosen, tuple(captures), tuple(notes))
+    newer = runs[-1] if run is None and chosen is not runs[-1] else None
+    return Selection(chosen, tuple(captures), tuple(notes), skipped, newer)
 
 
 def run_notes(runs: Sequence[Run], chosen: Run, asked: str | None) -> list[str]:
     notes = []
     if asked is None and len(runs) > 1:
+        newest = runs[-1].captures[0]
         notes.append(
             f"Showing run {chosen.number} of {len(runs)}, the newest readable one "
             f"({chosen.captures[0].path}); --run chooses."
+            + ("" if chosen is runs[-1] else f" Run {len(runs)} is {newest.state}. {newest.reason}")
         )
     if chosen.numbered_by_order:
         notes.append("The captures name no ranks, so they are numbered in order of process.")
@@ -72,10 +80,15 @@ def choose_run(runs: Sequence[Run], asked: str | None) -> Run:
         if not 1 <= abs(number) <= len(runs):
             raise OptuiError(f"There is no run {number}. Runs go from 1 to {len(runs)}; see `optui list`.")
         return runs[number - 1 if number > 0 else number]
-    found = [run for run in runs if any(asked in str(capture.path) for capture in run.captures)]
+    # Whole folder names come first, or bs1 could never be chosen beside bs16.
+    found = _with_in_path(runs, f"/{asked.strip('/')}/") or _with_in_path(runs, asked)
     if len(found) != 1:
         raise OptuiError(f"{len(found)} runs have {asked!r} in their path. Give a number from `optui list`.")
     return found[0]
+
+
+def _with_in_path(runs: Sequence[Run], text: str) -> list[Run]:
+    return [run for run in runs if any(text in f"/{capture.path}/" for capture in run.captures)]
 
 
 def with_rank(run: Run, rank: int) -> Capture:

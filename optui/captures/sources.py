@@ -46,7 +46,7 @@ def _newest_export(files: list[Path]) -> Source:
         entry = (name["time"] or "", int(name["slice"] or -1), file)
         parts.setdefault((file.parent, name["part"]), []).append(entry)
     chosen: list[Path] = []
-    notes = []
+    notes, absent = [], 0
     for exports in parts.values():
         exports.sort()
         _, newest_slice, newest = exports[-1]
@@ -54,9 +54,15 @@ def _newest_export(files: list[Path]) -> Source:
             chosen.append(newest)
             continue
         slices = {number: file for _, number, file in exports if number >= 0}
+        if len(beginnings := [time for time, number, _ in exports if number == 0]) > 1:
+            last = max(number for time, number, _ in exports if time >= beginnings[-1])
+            if last < max(slices):
+                slices = {number: file for number, file in slices.items() if number <= last}
+                notes.append("An older export has more slices. If the newest was interrupted, export again.")
         chosen += [slices[number] for number in sorted(slices)]
-        if absent := max(slices) + 1 - len(slices):
-            notes.append(f"The op_summary export lacks {plural(absent, 'slice')}, so totals are too low.")
+        absent += max(slices) + 1 - len(slices)
+    if absent:
+        notes.append(f"The op_summary export lacks {plural(absent, 'slice')}, so totals are too low.")
     if older := len(files) - len(chosen):
         notes.append(f"Read the newest op_summary export and skipped {plural(older, 'older file')}.")
-    return Source("csv", tuple(chosen), tuple(notes))
+    return Source("csv", tuple(chosen), tuple(notes), absent)

@@ -38,6 +38,7 @@ def command(base: Path, new: Path, fail_above: float | None, output_format: str,
     """Compare the capture at NEW with the one at BASE, largest change first."""
     from optui.analysis.diff import Comparison, comparability_notes
     from optui.analysis.explorer import Explorer, check_scope
+    from optui.analysis.gate import why_undecidable
     from optui.captures.facts import read_facts
     from optui.captures.selection import select
     from optui.readers.load import read_captures
@@ -45,7 +46,7 @@ def command(base: Path, new: Path, fail_above: float | None, output_format: str,
 
     query, encoding = query_from(options), options["encoding"]
     base_step = options["step"] if options["base_step"] is None else options["base_step"]
-    sides, facts, notes, ranks = [], [], [], []
+    selections, sides, facts, notes = [], [], [], []
     for label, path, run, step in (
         ("Baseline", base, options["base_run"], base_step),
         ("New", new, options["run"], options["step"]),
@@ -56,15 +57,15 @@ def command(base: Path, new: Path, fail_above: float | None, output_format: str,
                 selection.captures, Request(frozenset({"input_shapes"}), encoding, progress)
             )
         check_scope(tasks.frame, scope)
-        if tasks.cut_short and fail_above is not None:
-            raise OptuiError(f"The capture at {path} is cut short, so its totals cannot decide --fail-above.")
+        selections.append(selection)
         sides.append(Explorer(tasks, scope))
         facts.append(read_facts(selection.captures[0]))
-        ranks.append(selection.captures[0].rank)
         notes += [f"{label}: {note}" for note in selection.notes]
-    if ranks[0] != ranks[1] and None not in ranks and options["rank"] is None:
-        notes.append(f"This compares rank {ranks[1]} with the baseline's rank {ranks[0]}.")
     comparison = Comparison(sides[0], sides[1], options["per_step"])
+    if fail_above is not None and (
+        why := why_undecidable(comparison, selections[0], selections[1], encoding)
+    ):
+        raise OptuiError(f"These totals cannot decide --fail-above. {why}")
     notes += comparability_notes(*facts)
     percent, summary = _overall_change(comparison.view(replace(query, top=None)).table)
     if fail_above is not None and percent is None:

@@ -80,9 +80,12 @@ def resume(options: Measuring, number: int) -> None:
 def _prepare(options: Measuring, plan_fields: dict[str, Any]) -> tuple[WorkloadExecutor, Plan]:
     from msgspec.structs import replace
 
+    from optui.captures.ascend import is_in_capture
     from optui.runs.experiment import Plan
     from optui.runs.workload import WorkloadExecutor
 
+    if options.out and is_in_capture(options.out.absolute()):
+        raise OptuiError(f"{options.out} is inside a capture, and optui never writes into one.")
     job, counts = chosen_job(options)
     job = replace(job, watched=str(options.out) if options.out else None, force=options.force)
     return WorkloadExecutor(job), Plan(**plan_fields | counts)

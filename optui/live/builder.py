@@ -105,7 +105,12 @@ class Builder:
         self, base: Sequence[Capture], new: Explorer, per_step: bool, progress: Progress
     ) -> Comparison:
         tasks = self._read(base, progress)
-        scope = _possible(new.scope, distinct(tasks.frame["step"]), distinct(tasks.frame["device"]))
+        devices = distinct(tasks.frame["device"])
+        scope = _possible(new.scope, distinct(tasks.frame["step"]), devices)
+        if new.scope.device is not None and scope.device is None and devices:
+            # The baseline ran on other devices, so take the one in the same position.
+            position = distinct(new.tasks.frame["device"]).index(new.scope.device)
+            scope = replace(scope, device=devices[position % len(devices)])
         # One step against a baseline that lacks it is only fair against the baseline's average step.
         per_step = per_step or scope.step != new.scope.step
         comparison = Comparison(Explorer(tasks, scope), new, per_step)

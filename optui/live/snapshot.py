@@ -38,6 +38,19 @@ class Shown:
     comparison: Comparison | None
     notes: tuple[str, ...]
 
+    @property
+    def coverage(self) -> str:
+        """Which tasks these are, for an export, which lacks the screen's title."""
+        scope = self.explorer.scope
+        ranks = ", ".join(str(each.rank) for each in self.captures if each.rank is not None)
+        chosen = {"rank": ranks or None, "device": scope.device, "step": scope.step}
+        parts = [f"{name} {value}" for name, value in chosen.items() if value is not None]
+        if scope.window_ns:
+            origin = self.explorer.tasks.frame["start_ns"].min()
+            begin, end = ((edge - origin) / 1e6 for edge in scope.window_ns)
+            parts.append(f"tasks that start from {begin:,.3f} to {end:,.3f} ms")
+        return "; ".join([f"From {self.captures[0].path}", *parts]) + "."
+
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:

@@ -211,8 +211,8 @@ class _FileReader:
             fault = "start times were rounded to 10 μs or more, as a spreadsheet or Insight's export does"
         else:
             return
-        self._tasks.timing_fault = f"{self._path.name}: {fault}. Open the profiler's original file."
         self._note(f"{fault}. Durations and totals hold; the overview needs the original file.")
+        self._tasks.timing_fault = self._tasks.notes[-1]
 
     def _is_coarse(self, starts: Any) -> bool:
         if not len(starts) or (starts % _COARSE_NS).any():

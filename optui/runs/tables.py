@@ -26,7 +26,7 @@ HISTORY_COLUMNS = (
     Column("settings", "Settings"),
     Column("ratio", "Ratio", "number", 3),
     Column("verdict", "Verdict", essential=True),
-    Column("next", "Next"),
+    Column("next", "Next", prose=True),
 )
 
 
@@ -42,7 +42,7 @@ def results_table(experiment: Experiment) -> Table:
         Column("ratio_low", "Low", "number", 3),
         Column("ratio_high", "High", "number", 3),
         Column("verdict", "Verdict", essential=True),
-        Column("overwritten", "Overwritten"),
+        Column("overwritten", "Overwritten", prose=True),
     )
     return Table.from_records(columns, [_arm_record(row) for row in rows], result_notes(experiment, rows))
 
@@ -157,13 +157,18 @@ def _arm_record(row: Standing) -> Record:
 def _experiment_record(experiment: Experiment) -> Record:
     rows = standings(experiment)
     best = winner(rows) or next((row for row in rows if row.settings), rows[0])
-    return _arm_record(best) | {
-        "id": experiment.id,
-        "started": datetime.fromtimestamp(experiment.started).astimezone().isoformat(" ", "seconds"),
-        "kind": "tune" if experiment.plan.space else "run",
-        "command": experiment.subject.title,
-        "metric": experiment.subject.metric,
-        "state": experiment.state,
-        "trials": len(experiment.trials),
-        "next": resume_command(experiment),
-    }
+    unmeasured = {} if experiment.trials else {"ratio": None, "verdict": None}
+    return (
+        _arm_record(best)
+        | unmeasured
+        | {
+            "id": experiment.id,
+            "started": datetime.fromtimestamp(experiment.started).astimezone().isoformat(" ", "seconds"),
+            "kind": "tune" if experiment.plan.space else "run",
+            "command": experiment.subject.title,
+            "metric": experiment.subject.metric,
+            "state": experiment.state,
+            "trials": len(experiment.trials),
+            "next": resume_command(experiment),
+        }
+    )

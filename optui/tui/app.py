@@ -27,7 +27,7 @@ from optui.runs.history import History
 from optui.settings.edits import Edits
 from optui.settings.source import read_environment
 from optui.text import visible
-from optui.tui.help import palette_commands, unknown_key_ids
+from optui.tui.help import keymap_problems, palette_commands
 from optui.tui.main_screen import MainScreen
 from optui.tui.options import WatchOptions
 from optui.tui.tabs.base import Pane
@@ -97,11 +97,7 @@ class OptuiApp(App[None], inherit_bindings=False):
 
     def on_mount(self) -> None:
         self.set_keymap(self.config.keys)
-        if unknown := unknown_key_ids(self):
-            self._start_problems.append(
-                f"optui.toml maps unknown keys: {', '.join(unknown)}. See docs/keys.md."
-            )
-        for problem in self._start_problems:
+        for problem in [*self._start_problems, *keymap_problems(self)]:
             self.warn(problem)
         if not self.is_headless:
             asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self.exit)

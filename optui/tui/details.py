@@ -102,6 +102,7 @@ def _transfer(task: Record, shown: Shown) -> list[Content]:
     for label, part, tone in (
         ("Waiting for peers", transfer.wait_us, CAUTION),
         ("In transit", transfer.transit_us, GOOD),
+        ("Neither (idle)", max(0, spent - transfer.wait_us - transfer.transit_us), MUTED),
     ):
         rows.append(field(label, (bar(part / spent if spent else 0, _BAR_WIDTH), tone), " " + duration(part)))
     for link in transfer.links:

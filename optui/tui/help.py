@@ -61,7 +61,18 @@ def palette_commands(app: OptuiApp) -> Iterator[SystemCommand]:
     yield SystemCommand("Theme", "Change the colours", app.action_change_theme)
 
 
-def unknown_key_ids(app: OptuiApp) -> list[str]:
-    nodes: list[DOMNode | type[DOMNode]] = [app.main, Grid, *app.main.panes]
-    known = {binding.id for node in nodes for binding in documented(node)}
-    return [name for name in app.config.keys if name not in known]
+def keymap_problems(app: OptuiApp) -> list[str]:
+    shared = [*documented(app.main), *documented(Grid)]
+    known = {binding.id for pane in app.main.panes for binding in [*shared, *documented(pane)]}
+    problems = []
+    if unknown := [name for name in app.config.keys if name not in known]:
+        problems.append(f"optui.toml maps unknown keys: {', '.join(unknown)}. See docs/keys.md.")
+    for pane in app.main.panes:
+        owners: dict[str, str] = {}
+        for binding in [*shared, *documented(pane)]:
+            name = binding.id or ""
+            for key in keys_of(app, binding):
+                owner = owners.setdefault(key, name)
+                if owner != name and app.config.keys.keys() & {owner, name}:
+                    problems.append(f"optui.toml gives {key} to both {owner} and {name}; only one will work.")
+    return list(dict.fromkeys(problems))

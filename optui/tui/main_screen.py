@@ -77,7 +77,8 @@ class MainScreen(Screen[None]):
         _key("n", "notes", "notes", "Notes: what was skipped, derived or merged"),
         _key("ctrl+p", "app.command_palette", "palette", "Command palette and themes"),
         _key("question_mark", "help", "help", "Help"),
-        _key("q", "app.quit", "quit", "Quit"),
+        _key("q,ctrl+q", "app.quit", "quit", "Quit"),
+        Binding("ctrl+c", "interrupt", show=False),
     ]
 
     def __init__(self, app: OptuiApp) -> None:
@@ -224,6 +225,11 @@ class MainScreen(Screen[None]):
             browser.choose(per_step=not browser.choice.per_step)
         else:
             self.optui.warn("There is no baseline to compare with. Press b to pin one.")
+
+    def action_interrupt(self) -> None:
+        """A stray ctrl+c must not end a long sweep, so it only says how."""
+        keys = {each.id: keys_of(self.optui, each)[0] for each in documented(self)}
+        self.optui.tell(f"{keys['quit']} quits, and {keys['cancel']} cancels an experiment.")
 
     def action_export(self) -> None:
         if (table := self.pane.exportable()) is None:

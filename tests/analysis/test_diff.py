@@ -1,7 +1,7 @@
 import pytest
 
 from optui.analysis.pairing import pair_names
-from tests.build import collective, task, torch_npu_capture
+from tests.build import age, collective, task, torch_npu_capture, write_op_summary
 
 
 def calls(kind, *durations, **fields):
@@ -46,8 +46,9 @@ def test_largest_change_first_with_new_and_gone_operators(pair, cli_json):
             calls("Add", 10, 10) + calls("Add", 800, 800, shapes="99"),
             "faster",
         ),
+        (calls("Add", 1, 1, 1, 100), calls("Add", 10, 10, 10, 1000), "slower"),
     ],
-    ids=["inside the spread", "beyond it", "one call", "a mix of shapes is no noise"],
+    ids=["inside the spread", "beyond it", "one call", "a mix of shapes is no noise", "wide but tenfold"],
 )
 def test_verdicts(pair, cli_json, base, new, verdict):
     assert cli_json("diff", *pair(base, new))["rows"][0]["verdict"] == verdict
@@ -89,3 +90,62 @@ def test_different_levels_get_a_note(pair, cli_json):
 def test_the_regression_gate(pair, cli, arguments, status):
     sides = pair(calls("Add", 100), calls("Add", 110))
     assert cli("diff", *sides, "--fail-above", *arguments).exit_code == status
+
+
+def test_level0_pairs_with_level1_though_its_collectives_have_a_core(pair, cli_json):
+    bare = [task("N/A", 0, 10, "N/A", name="aclnnAdd_Add"), collective(20, 5)]
+    (row,) = cli_json("diff", *pair(bare, [task("Add", 0, 12), collective(20, 5)]))["rows"]
+    assert (row["type"], row["status"], row["delta_us"]) == ("Add", "both", 2)
+
+
+def cut(capture, size):
+    file = next(capture.rglob("kernel_details.csv"))
+    file.write_bytes(file.read_bytes()[:size])
+
+
+def a_cut_rank(base, new):
+    torch_npu_capture(base, rank=1)
+    cut(torch_npu_capture(new, rank=1), -20)
+
+
+def a_cut_newer_run(base, new):
+    cut(torch_npu_capture(new, minute=30), -20)
+
+
+def a_cut_in_a_last_cell(base, new):
+    torch_npu_capture(base, calls("Add", 5, 5))
+    cut(torch_npu_capture(new, calls("Add", 5, shapes=None)), -2)
+
+
+def a_missing_slice(base, new):
+    capture = torch_npu_capture(new)
+    next(capture.rglob("kernel_details.csv")).unlink()
+    write_op_summary(next(capture.glob("PROF_*")) / "mindstudio_profiler_output/op_summary_slice_1.csv")
+
+
+def a_missing_device(base, new):
+    torch_npu_capture(base, calls("Add", 5) + calls("Add", 5, device=1))
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (a_cut_rank, "is broken"),
+        (a_cut_newer_run, "The newest run"),
+        (a_cut_in_a_last_cell, "no final line end and fewer tasks"),
+        (a_missing_slice, "is cut short"),
+        (a_missing_device, "has 2 devices and the new run 1"),
+    ],
+)
+def test_missing_tasks_never_pass_the_gate_as_time_saved(tmp_path, cli, damage, message):
+    base, new = tmp_path / "base", tmp_path / "new"
+    for side in (base, new):
+        torch_npu_capture(side)
+    arguments = "diff", base, new, "--rank", "all"
+    age(tmp_path)
+    assert cli(*arguments, "--fail-above", 5).exit_code == 0
+    damage(base, new)
+    age(tmp_path)
+    result = cli(*arguments, "--fail-above", 5)
+    assert (result.exit_code, cli(*arguments).exit_code) == (1, 0)
+    assert message in result.output

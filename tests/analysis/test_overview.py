@@ -5,7 +5,7 @@ import pytest
 
 from optui.analysis.timeline import Timeline
 from optui.readers.transfers import read_transfers
-from tests.build import collective, load, task, torch_npu_capture, write, write_csv
+from tests.build import age, collective, load, task, torch_npu_capture, write, write_csv
 
 TIMES = ("computing_us", "communication_us", "exposed_communication_us", "overlapped_us", "free_us")
 STEP_TRACE = "Step,Computing,Communication(Not Overlapped),Overlapped,Communication,Free\n1,50,20,5,25,30\n"
@@ -70,3 +70,26 @@ def test_transfers_count_each_link_once_and_zero_bandwidth_is_unknown(tmp_path):
     ((key, transfer),) = read_transfers(tmp_path).items()
     assert (key, transfer.wait_us, transfer.transit_us, transfer.megabytes) == (("hcom_a", 3), 2000, 500, 4)
     assert transfer.links[0].gigabytes_per_s is None
+
+
+def test_a_cut_rank_makes_no_other_the_straggler(tmp_path, cli_json):
+    rows = [row for n in range(20) for row in (task("Add", 100 * n, 80), collective(100 * n + 80, 20, n))]
+    torch_npu_capture(tmp_path, rows)
+    file = next(torch_npu_capture(tmp_path, rows, 1).rglob("kernel_details.csv"))
+    file.write_text("".join(file.read_text().splitlines(keepends=True)[:12])[:-20])
+    result = cli_json("advise", age(tmp_path))
+    assert "slow-rank" not in [row["rule"] for row in result["rows"]]
+    assert "Rank 1 is cut short" in " ".join(result["notes"])
+
+
+@pytest.mark.parametrize("start", ["N/A", "0"])
+def test_tasks_with_no_start_never_pass_for_free_time(tmp_path, cli, cli_json, start):
+    def capture(duration):
+        unplaced = task("Add", 0, duration) | {"Start Time(us)": start}
+        return write_csv(tmp_path / str(duration), [task("Add", 0, 500), unplaced, task("Add", 510, 500)])
+
+    result = cli_json("overview", capture(1))
+    assert result["rows"][0]["free_us"] == 10
+    assert "no start time for 1 task" in result["notes"][0]
+    assert "the overview needs every start" in cli("overview", capture(300)).output
+    assert cli_json("report", capture(300))["rows"][0]["total_us"] == 1300

@@ -1,9 +1,11 @@
 import os
 import shlex
+from pathlib import Path
 
 import pytest
 
 from optui.captures.discovery import Scanner, discover
+from optui.captures.model import Capture, State
 from optui.captures.runs import group_runs
 from optui.captures.selection import select
 from optui.captures.vendor import next_command, run_parser
@@ -138,3 +140,18 @@ def test_running_the_vendors_parser(raw, tmp_path, monkeypatch):
     write(fake, '#!/bin/sh\ncp -r "$(dirname "$0")/mindstudio_profiler_output" "${2#--output=}"')
     run_parser(raw, lambda: False)
     assert states(raw.path) == ["ready"]
+
+
+def test_a_wider_job_keeps_the_ranks_that_started_first():
+    starts = [(0, 0.0), (1, 0.1), (3, 120.0), (2, 120.1), (0, 120.2), (1, 120.3)]
+    runs = group_runs(
+        Capture(Path(f"prof/{time}"), State.READY, rank=rank, started=time, timed_by_name=True)
+        for rank, time in starts
+    )
+    assert [[capture.rank for capture in run.captures] for run in runs] == [[0, 1], [0, 1, 2, 3]]
+
+
+def test_a_whole_folder_name_chooses_a_run(tmp_path):
+    wanted = torch_npu_capture(tmp_path / "bs1")
+    torch_npu_capture(tmp_path / "bs16")
+    assert select(tmp_path, "bs1").captures[0].path == wanted

@@ -3,6 +3,7 @@ import io
 import os
 import subprocess
 
+import click
 import pytest
 
 from tests.build import TOTALS, task, torch_npu_capture, write_csv
@@ -137,3 +138,20 @@ def test_an_ascii_terminal_gets_plain_symbols_and_whole_names(tmp_path, locale, 
     assert name.encode() in table
     assert table.replace(name.encode(), b"").isascii()
     assert "融合".encode() in printed("--format", "json")
+
+
+def test_a_narrow_terminal_drops_minor_columns_and_says_so(tmp_path, cli, monkeypatch):
+    capture = torch_npu_capture(tmp_path)
+    assert "Min(μs)" in cli("report", capture).stdout.splitlines()[0]
+    for name, value in {"TTY_COMPATIBLE": "1", "TERM": "xterm", "COLUMNS": "80"}.items():
+        monkeypatch.setenv(name, value)
+    lines = click.unstyle(cli("report", capture).stdout).splitlines()
+    assert max(map(len, lines)) <= 80
+    assert lines[2].split()[:4] == ["MatMulV3", "AI_CORE", "2", "1,100.0"]
+    assert "Min(μs)" in " ".join(lines).partition("No room for")[2]
+
+
+def test_trials_never_go_into_a_capture(tmp_path, cli):
+    capture = torch_npu_capture(tmp_path)
+    assert "inside a capture" in cli("run", "--out", capture / "more", "--", "true").output
+    assert not (capture / "more").exists()

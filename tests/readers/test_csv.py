@@ -179,3 +179,11 @@ def test_a_file_replaced_during_the_read_is_not_trusted(tmp_path):
     file = write_csv(tmp_path)
     with pytest.raises(SourceChangedError):
         load(file, progress=lambda _: write_csv(tmp_path, TASKS[:2]))
+
+
+def test_a_shorter_export_takes_no_slice_from_an_older_one(tmp_path):
+    for number in range(3):
+        write_op_summary(tmp_path / f"op_summary_slice_{number}_20250101120000.csv", TASKS[:1])
+    write_op_summary(tmp_path / "op_summary_slice_0_20260101120000.csv", TASKS[:3])
+    write_op_summary(tmp_path / "op_summary_slice_1_20260101120001.csv", TASKS[3:])
+    assert totals(load(tmp_path)) == TOTALS

@@ -4,12 +4,13 @@ import pytest
 from rich.cells import cell_len
 
 from optui import language
+from optui.captures.selection import select
 from optui.text import clip
 from optui.tui.app import OptuiApp
 from optui.tui.help import documented
 from optui.tui.options import WatchOptions
 from optui.tui.widgets.grid import Grid
-from tests.build import TOTALS, age, task, write, write_csv
+from tests.build import TOTALS, age, task, torch_npu_capture, write, write_csv
 
 
 async def test_the_five_groupings(watch, prof):
@@ -182,3 +183,26 @@ def test_the_manual_names_every_key(pytestconfig):
 def test_names_are_clipped_in_the_middle_and_sentences_at_the_end():
     assert clip("aten::cudnn_convolution_backward_input", 18) == "aten::cudnn…_input"
     assert clip("The device is idle for 23% of the time.", 18, prose=True) == "The device is idl…"
+
+
+async def test_a_device_is_compared_with_one_device_of_the_baseline(watch, tmp_path):
+    def run(name, first):
+        rows = [task("Add", 0, 10, device=first), task("Add", 0, 30, device=first + 1)]
+        return age(torch_npu_capture(tmp_path / name, rows))
+
+    async with watch(run("new", 2), baseline=select(run("base", 0)).run) as user:
+        await user.until(lambda: "Change" in user.text and user.column("base_total_us") == [40])
+        await user.press("D")
+        await user.answer("3")
+        await user.until(lambda: user.column("total_us") == user.column("base_total_us") == [30])
+        notes = user.app.pane.exportable().notes
+        assert "This compares device 3 with the baseline's device 1." in notes
+        assert any(note.endswith("_ascend_pt; rank 0; device 3.") for note in notes)
+
+
+async def test_a_clash_of_keys_is_named_and_ctrl_c_says_how_to_quit(watch, prof, own_home):
+    write(own_home / "config/optui/optui.toml", '[keys]\nsearch = "g"')
+    async with watch(prof) as user:
+        await user.press("ctrl+c")
+        assert "gives g to both next_grouping and search" in user.toasts
+        assert "q quits" in user.toasts

@@ -83,7 +83,10 @@ class AdviceTab(Pane):
         return [*(self._advice.notes if self._advice is not None else ()), *super().notes()]
 
     def exportable(self) -> Table | None:
-        return self._advice
+        shown = self.browser.shown
+        if self._advice is None or shown is None:
+            return None
+        return self._advice.with_notes(*shown.notes)
 
     def text_to_copy(self) -> str | None:
         return lines(self._explanation()).plain or None

@@ -257,4 +257,5 @@ class OperatorsTab(Pane):
         self.app.push_screen(Reader(record[grouping.keys[0]] or "Details", rows))
 
     def exportable(self) -> Table | None:
-        return self.view.table if self.view else None
+        shown = self.browser.shown
+        return self.view.table.with_notes(shown.coverage, *shown.notes) if self.view and shown else None

@@ -47,7 +47,7 @@ def bars_table(ranks: Sequence[RankSummary], shown_rank: int | None, scope: Scop
         chosen = [each for each in ranks if mode != "each step" or each.rank == shown_rank]
         rows = [row for each in chosen for row in each.steps_in(every_step)]
     longest = max((sum(parts_of(row).values()) for row in rows), default=0)
-    records = []
+    records, cut = [], {each.rank for each in ranks if each.cut_short}
     for row in rows:
         is_late = bool(straggler and straggler.rank == row["rank"] and mode == "each rank")
         remark = "straggler" if is_late else (bound_by(row) or [""])[0]
@@ -57,8 +57,10 @@ def bars_table(ranks: Sequence[RankSummary], shown_rank: int | None, scope: Scop
             for key, value in row.items()
             if key.endswith("_us") and value is not None
         }
-        totals_only = "" if row["source"] == "tasks" else " (totals only)"
-        records.append({**row, **in_ms, "bar": (parts, longest), "remark": remark + totals_only})
+        caveat = (
+            " (cut short)" if row["rank"] in cut else "" if row["source"] == "tasks" else " (totals only)"
+        )
+        records.append({**row, **in_ms, "bar": (parts, longest), "remark": remark + caveat})
     keys = [key for key in (RANK, STEP) if any(row.get(key.key) is not None for row in rows)]
     devices = len({(row["rank"], row.get("device")) for row in rows}) > len({row["rank"] for row in rows})
     keys += [Column("device", "Device", "number")] * devices
