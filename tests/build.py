@@ -11,8 +11,8 @@ from contextlib import closing
 from decimal import Decimal
 
 from optui.captures.selection import select
+from optui.readers.fields import Request
 from optui.readers.load import read_captures
-from optui.readers.tasks import Request
 
 ORIGIN_US = 1_767_268_800_000_000
 MSPROF_TITLES = {

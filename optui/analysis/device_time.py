@@ -8,8 +8,8 @@ from optui.analysis.timeline import Timeline, split_by
 from optui.captures.model import Capture, State
 from optui.captures.selection import why_unreadable
 from optui.errors import OptuiError
+from optui.readers.fields import Request
 from optui.readers.load import read_capture
-from optui.readers.tasks import Request
 
 
 def device_time_us(captures: Sequence[Capture]) -> float:

@@ -12,7 +12,8 @@ from optui.analysis.groupings import GROUPINGS, Grouping
 from optui.analysis.query import GroupKey, Query, Scope
 from optui.analysis.views import Sheet, View
 from optui.errors import OptuiError
-from optui.readers.tasks import PMU, Tasks, codes_of, distinct
+from optui.readers.fields import PMU
+from optui.readers.tasks import Tasks, codes_of, distinct
 from optui.table import Column, Record, Table
 
 

@@ -27,8 +27,8 @@ def command(path: Path, soc: str | None, pid: int | None, output_format: str, **
     from optui.captures.facts import read_facts
     from optui.captures.selection import select
     from optui.hardware.resolve import resolve_chip
+    from optui.readers.fields import Request
     from optui.readers.load import merge, read_capture
-    from optui.readers.tasks import Request
     from optui.settings.source import read_environment
 
     encoding, scope = options["encoding"], Scope(options["step"], options["device"])

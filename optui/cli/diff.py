@@ -41,8 +41,8 @@ def command(base: Path, new: Path, fail_above: float | None, output_format: str,
     from optui.analysis.gate import why_undecidable
     from optui.captures.facts import read_facts
     from optui.captures.selection import select
+    from optui.readers.fields import Request
     from optui.readers.load import read_captures
-    from optui.readers.tasks import Request
 
     query, encoding = query_from(options), options["encoding"]
     base_step = options["step"] if options["base_step"] is None else options["base_step"]

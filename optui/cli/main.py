@@ -1,5 +1,7 @@
 """The `optui` command."""
 
+import atexit
+import gc
 import importlib
 import os
 from typing import Any
@@ -10,6 +12,8 @@ from optui.errors import explain
 
 # Each is a module of this package that defines `command`.
 COMMANDS = "watch demo report list diff overview advise soc env run tune history bench".split()  # noqa: SIM905
+_GC_THRESHOLD = 50_000
+"""Imports and frames make objects by the thousand. Python's 700 would pause both to collect them."""
 
 
 class _Commands(click.Group):
@@ -39,3 +43,5 @@ class _Commands(click.Group):
 @click.version_option(package_name="optui")
 def main() -> None:
     """Live profiling and tuning for Ascend NPUs and GPUs. Start with `optui demo`."""
+    gc.set_threshold(_GC_THRESHOLD)
+    atexit.register(gc.freeze)  # A last collection of all of pandas would only delay the prompt.

@@ -20,8 +20,8 @@ def command(path: Path, output_format: str, **options: Any) -> None:
     from optui.analysis.overview import overview_table, reading
     from optui.analysis.ranks import find_straggler, summarise
     from optui.captures.selection import choose_run, find_runs, run_notes, with_rank
+    from optui.readers.fields import Request
     from optui.readers.load import notes_by_rank, read_capture
-    from optui.readers.tasks import Request
 
     runs = find_runs(path, options["encoding"])
     run = choose_run(runs, options["run"])

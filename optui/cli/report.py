@@ -19,10 +19,9 @@ from optui.cli.output import format_option
 @format_option
 def command(path: Path, pmu: bool, output_format: str, **options: Any) -> None:
     """Print an operator table of the capture at PATH."""
-    from optui.analysis.explorer import Explorer, check_scope
     from optui.captures.selection import select
+    from optui.readers.fields import Request
     from optui.readers.load import read_captures
-    from optui.readers.tasks import Request
 
     query, scope = query_from(options), Scope(options["step"], options["device"])
     selection = select(path, options["run"], options["rank"], options["encoding"])
@@ -30,5 +29,8 @@ def command(path: Path, pmu: bool, output_format: str, **options: Any) -> None:
     fields = None if pmu else frozenset("wait_ns" if key == "wait_us" else key for key in keys)
     with progress_bar() as progress:
         tasks = read_captures(selection.captures, Request(fields, options["encoding"], progress))
+    # Imported late, so that the reader can start before pandas has loaded.
+    from optui.analysis.explorer import Explorer, check_scope
+
     check_scope(tasks.frame, scope)
     emit_view(Explorer(tasks, scope).view(query), query, output_format, *selection.notes)

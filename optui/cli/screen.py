@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import sys
 from typing import TYPE_CHECKING
 
@@ -13,9 +12,6 @@ from optui.errors import OptuiError
 
 if TYPE_CHECKING:
     from optui.tui.options import WatchOptions
-
-_GC_THRESHOLD = 50_000
-"""A frame makes thousands of short-lived objects. Python's 700 would pause keys to collect them."""
 
 
 def screen_options(callback: Callback) -> Callback:
@@ -38,6 +34,5 @@ def open_screen(options: WatchOptions) -> None:
     from optui.tui.app import OptuiApp
 
     app = OptuiApp(replace(options, ascii=options.ascii or terminal_is_ascii()))
-    gc.set_threshold(_GC_THRESHOLD)
     app.run()
     sys.exit(app.return_code)

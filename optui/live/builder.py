@@ -21,8 +21,9 @@ from optui.hardware.chip import Chip
 from optui.live.cache import TaskCache
 from optui.live.choice import Choice, ranks_to_show
 from optui.live.snapshot import Shown
+from optui.readers.fields import Request
 from optui.readers.load import read_captures
-from optui.readers.tasks import Request, Tasks, distinct
+from optui.readers.tasks import Tasks, distinct
 from optui.table import Table
 
 Progress = Callable[[float], None]

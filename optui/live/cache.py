@@ -16,8 +16,9 @@ import pyarrow as pa
 
 from optui.captures.model import Capture
 from optui.captures.probe import stamp
+from optui.readers.fields import Request
 from optui.readers.load import SourceChangedError, read_capture
-from optui.readers.tasks import Request, Tasks, rewrite
+from optui.readers.tasks import Tasks, rewrite
 
 MEMORY_BYTES = 256 << 20
 DISK_BYTES = 2 << 30

@@ -9,18 +9,9 @@ import pandas as pd
 
 from optui.errors import OptuiError
 from optui.readers.database import columns, connect
+from optui.readers.fields import EXTRA, MISSING_TEXT, PMU, TEXT_FIELDS, Request
 from optui.readers.steps import step_at
-from optui.readers.tasks import (
-    EXTRA,
-    MISSING_TEXT,
-    PMU,
-    TEXT_FIELDS,
-    Request,
-    Tasks,
-    concatenate,
-    task_frame,
-    text_column,
-)
+from optui.readers.tasks import Tasks, concatenate, task_frame, text_column
 from optui.text import plural
 
 _COMPUTE_TEXT = {

@@ -11,8 +11,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from optui.errors import OptuiError
+from optui.readers.fields import EXTRA, Request
 from optui.readers.steps import step_at
-from optui.readers.tasks import EXTRA, Request, Tasks, task_frame, text_column
+from optui.readers.tasks import Tasks, task_frame, text_column
 from optui.readers.trace_columns import CORES, KERNEL_DETAILS, Columns, TraceColumns
 from optui.readers.trace_events import EventStream
 from optui.readers.trace_links import Nesting, link_kernels, pick

@@ -1,23 +1,25 @@
-"""Reading captures of any format into one task table."""
+"""Reading captures of any format into one task table.
+
+pandas is imported late here, so that a CSV can be parsed while it loads.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-
-import numpy as np
-import pandas as pd
+from typing import TYPE_CHECKING
 
 from optui.captures.facts import read_facts
-from optui.captures.model import Capture
+from optui.captures.model import Capture, Source
 from optui.captures.probe import stamp
 from optui.captures.selection import why_unreadable
 from optui.errors import OptuiError
-from optui.readers.counting import apply_counting_rules
-from optui.readers.tasks import Request, Tasks, concatenate
-from optui.text import plural
+from optui.readers.fields import Request
+
+if TYPE_CHECKING:
+    from optui.readers.tasks import Tasks
 
 SYNTHETIC = "This capture is synthetic: optui generated it, and nothing in it was measured."
-_CLOCK_TIME_NS = 10**18  # The year 2001: beside such starts, a 0 means that none was recorded.
-_NEGLIGIBLE_SHARE = 0.01
 
 
 class SourceChangedError(OptuiError):
@@ -30,52 +32,33 @@ def read_capture(capture: Capture, request: Request) -> Tasks:
         raise OptuiError(why_unreadable(capture))
     before = [stamp(file) for file in source.files]
     try:
-        tasks = _read_source(capture, request)
+        tasks = _read_source(source, request)
     finally:
         if None in before or before != [stamp(file) for file in source.files]:
             raise SourceChangedError(f"{source.files[0]} changed while it was read. Try again.")
+    from optui.readers.starts import check_starts
+
     if capture.rank is not None:
-        size = len(tasks.frame)
-        tasks.frame["rank"] = pd.arrays.IntegerArray(
-            np.full(size, capture.rank, np.int32), np.zeros(size, bool)
-        )
+        tasks.set_rank(capture.rank)
     tasks.cut_short |= bool(source.absent_slices)
-    _check_starts(tasks)
+    check_starts(tasks)
     tasks.notes[:0] = [*([SYNTHETIC] if read_facts(capture).synthetic else []), *source.notes]
     return tasks
 
 
-def _check_starts(tasks: Tasks) -> None:
-    """A task with no start is in every total, but on no timeline, where its time would pass for free."""
-    starts, durations = tasks.frame["start_ns"], tasks.frame["duration_ns"]
-    if tasks.timing_fault or not starts.count():
-        return
-    if starts.min() == 0 and starts.max() > _CLOCK_TIME_NS:
-        starts = tasks.frame["start_ns"] = starts.mask(starts.eq(0).fillna(False))
-    if starts.hasnans:
-        lost = starts.isna()
-        fault = f"There is no start time for {plural(int(lost.sum()), 'task')}"
-        if durations[lost].sum() > _NEGLIGIBLE_SHARE * durations.sum():
-            tasks.timing_fault = f"{fault}. Durations and totals hold; the overview needs every start."
-        tasks.notes.append(tasks.timing_fault or f"{fault}, under 1% of the time, which the overview lacks.")
-
-
-def _read_source(capture: Capture, request: Request) -> Tasks:
-    assert capture.source
-    files = capture.source.files
-    if capture.source.format == "kineto":
+def _read_source(source: Source, request: Request) -> Tasks:
+    if source.format == "kineto":
         from optui.readers.kineto import read_trace
 
-        return read_trace(files[0], request)
-    if capture.source.format == "csv":
+        return read_trace(source.files[0], request)
+    if source.format == "csv":
         from optui.readers.ascend_csv import read_csv
 
-        tasks = read_csv(files, request)
-        apply_counting_rules(tasks)
-        return tasks
+        return read_csv(source.files, request)
     from optui.readers.ascend_db import add_wait_times, read_database
+    from optui.readers.counting import apply_counting_rules
 
-    tasks = read_database(files[0], request)
+    tasks = read_database(source.files[0], request)
     apply_counting_rules(tasks)
     add_wait_times(tasks.frame)
     return tasks
@@ -106,13 +89,10 @@ def read_captures(
 def merge(parts: Sequence[tuple[Capture, Tasks]]) -> Tasks:
     if len(parts) == 1:
         return replace(parts[0][1], notes=list(parts[0][1].notes))
-    return Tasks(
-        concatenate([tasks.frame for _, tasks in parts]),
-        notes_by_rank([(capture.rank, tasks.notes) for capture, tasks in parts]),
-        cut_short=any(tasks.cut_short for _, tasks in parts),
-        timing_fault=next((tasks.timing_fault for _, tasks in parts if tasks.timing_fault), None),
-        types_derived=any(tasks.types_derived for _, tasks in parts),
-    )
+    from optui.readers.tasks import joined
+
+    notes = notes_by_rank([(capture.rank, tasks.notes) for capture, tasks in parts])
+    return joined([tasks for _, tasks in parts], notes)
 
 
 def notes_by_rank(parts: Sequence[tuple[int | None, Sequence[str]]]) -> list[str]:

@@ -9,44 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.types import union_categoricals
 
-TEXT_FIELDS = (
-    "name",
-    "type",
-    "core",
-    "input_shapes",
-    "input_dtypes",
-    "input_formats",
-    "output_shapes",
-    "output_dtypes",
-    "output_formats",
-)
-INTEGER_FIELDS = {
-    "start_ns": "Int64",
-    "wait_ns": "Int64",
-    "block_dim": "Int32",
-    "step": "Int32",
-    "rank": "Int32",
-    "device": "Int32",
-}
-ESSENTIAL_FIELDS = frozenset({"name", "type", "core", "start_ns", "duration_ns", "step", "device"})
-"""Read always, since the counting rules need them."""
-MISSING_TEXT = ("", "N/A", "NULL")
-PMU = "pmu:"
-"""Prefix of a float column of hardware counters, named as in the CSV."""
-EXTRA = "extra:"
-"""Prefix of any other column that the source has."""
-
-
-@dataclass(frozen=True)
-class Request:
-    fields: frozenset[str] | None = None
-    """Fields wanted beyond the essential ones. None means all, with counters and extras."""
-    encoding: str = "utf-8"
-    progress: Callable[[float], None] = lambda fraction: None
-    """Called often, with the fraction done. It may raise to cancel the read."""
-
-    def wants(self, name: str) -> bool:
-        return self.fields is None or name in self.fields or name in ESSENTIAL_FIELDS
+from optui.readers.fields import INTEGER_FIELDS, TEXT_FIELDS
 
 
 @dataclass(eq=False)
@@ -57,6 +20,10 @@ class Tasks:
     timing_fault: str | None = None
     """Why start times cannot place tasks against each other, if they cannot."""
     types_derived: bool = False
+
+    def set_rank(self, rank: int) -> None:
+        size = len(self.frame)
+        self.frame["rank"] = pd.arrays.IntegerArray(np.full(size, rank, np.int32), np.zeros(size, bool))
 
 
 def task_frame(columns: Mapping[str, Any]) -> pd.DataFrame:
@@ -116,3 +83,13 @@ def concatenate(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
 def distinct(column: "pd.Series[Any]") -> list[int]:
     """The steps, ranks or devices that occur, in order."""
     return sorted(column.dropna().unique().tolist())
+
+
+def joined(parts: Sequence[Tasks], notes: list[str]) -> Tasks:
+    return Tasks(
+        concatenate([part.frame for part in parts]),
+        notes,
+        cut_short=any(part.cut_short for part in parts),
+        timing_fault=next((part.timing_fault for part in parts if part.timing_fault), None),
+        types_derived=any(part.types_derived for part in parts),
+    )

@@ -13,7 +13,7 @@ from optui.analysis.query import GroupKey
 from optui.analysis.work import bytes_moved, matmul_flops, message_bytes
 from optui.language import translate
 from optui.live.snapshot import Shown, Snapshot
-from optui.readers.tasks import EXTRA, PMU
+from optui.readers.fields import EXTRA, PMU
 from optui.table import MISSING, Column, Record
 from optui.text import duration, plural
 from optui.tui.drawing import BAD, CAUTION, GOOD, MUTED, bar, heading, line

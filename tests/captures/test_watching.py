@@ -7,7 +7,7 @@ from watchdog.observers import Observer
 from optui.captures.discovery import discover
 from optui.captures.watcher import SETTLE_S, Settler, Watcher
 from optui.live import cache
-from optui.readers.tasks import Request
+from optui.readers.fields import Request
 from tests.build import TASKS, age, torch_npu_capture, write_csv
 from tests.runs.support import wait_for
 

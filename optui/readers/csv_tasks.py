@@ -1,0 +1,151 @@
+"""One CSV's cells as tasks, with notes of what was lost."""
+
+import re
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from optui.readers import csv_numbers
+from optui.readers.csv_blocks import Blocks, is_text
+from optui.readers.csv_layout import unterminated_line
+from optui.readers.fields import MISSING_TEXT, PMU
+from optui.readers.tasks import Tasks, task_frame, text_column, where
+from optui.text import clip, plural
+
+_ROUNDED = re.compile(r"\d[.,]?\d{0,13}[eE]")
+_COARSE_NS = 10_000
+_TITLES = {"type": "Type", "core": "Accelerator Core"}
+
+
+class FileReader:
+    """Converts block by block, so that only typed columns pile up."""
+
+    def __init__(self, blocks: Blocks) -> None:
+        self._blocks, self._path, self._layout = blocks, blocks.path, blocks.layout
+        self._tasks = Tasks(pd.DataFrame())
+        self._unreadable: dict[str, tuple[int, str]] = {}
+        self._sampled_starts: list[str] = []
+
+    def read(self) -> Tasks:
+        chunks: dict[str, list[pa.Array]] = {field: [] for field in self._blocks.types}
+        no_rows = pa.schema(self._blocks.types).empty_table()
+        for table in chain([no_rows], self._blocks):
+            for field, parts in chunks.items():
+                cells = table[field]
+                parts += cells.chunks if is_text(field) else [self._convert(field, cells.combine_chunks())]
+        columns = {field: _to_pandas(field, chunks.pop(field)) for field in self._blocks.types}
+        pa.default_memory_pool().release_unused()
+        frame = self._drop_non_tasks(task_frame(columns))
+        frame["communication"] = where(frame["core"], "(?i)^(?:HCCL|COMMUNICATION)$")
+        if "device" not in columns and (
+            folder := re.fullmatch(r"device_(\d+)", self._path.parent.parent.name)
+        ):
+            frame["device"] = pd.array(np.full(len(frame), int(folder[1])), "Int32")
+        self._note_losses()
+        self._check_start_times(frame)
+        self._tasks.frame = frame
+        return self._tasks
+
+    def _convert(self, field: str, cells: pa.Array) -> pa.Array:
+        comma = self._layout.decimal_comma
+        if field.startswith(PMU):
+            return csv_numbers.floats(cells, comma)
+        if field == "start_ns":
+            self._sampled_starts += cells.slice(0, 64).drop_null().to_pylist()
+            values = csv_numbers.timestamps(cells, comma, self._layout.ns_per_unit[field])
+        elif field.endswith("_ns"):
+            values = csv_numbers.integers(cells, comma, self._layout.ns_per_unit[field])
+        else:
+            values = pc.cast(csv_numbers.integers(cells, comma, largest=2**31 - 1), pa.int32())
+        if values.null_count > cells.null_count:
+            lost = pc.utf8_trim_whitespace(cells.filter(pc.is_null(values))).drop_null()
+            if len(lost := lost.filter(pc.invert(pc.is_in(lost, pa.array(MISSING_TEXT))))):
+                count, example = self._unreadable.get(field, (0, lost[0].as_py()))
+                self._unreadable[field] = (count + len(lost), example)
+        return values
+
+    def _drop_non_tasks(self, frame: pd.DataFrame) -> pd.DataFrame:
+        untimed, unstarted = frame["duration_ns"].isna(), frame["start_ns"].isna()
+        # A sum that someone added under the table has a duration and nothing else of a task.
+        sums = unstarted & frame["type"].isna() & frame["core"].isna() & (not unstarted.all())
+        if (dropped := untimed | sums).any():
+            blank = untimed & unstarted & frame["name"].isna()
+            if count := int((dropped & ~blank).sum()):
+                first = frame["name"][dropped & ~blank].dropna().head(1).tolist()
+                example = f", such as {clip(first[0], 60)!r}" if first else ""
+                self._note(f"skipped {plural(count, 'row')} with no valid duration or start{example}.")
+            frame = frame[~dropped].reset_index(drop=True)
+        frame["duration_ns"] = frame["duration_ns"].to_numpy(np.int64)
+        return frame
+
+    def _note_losses(self) -> None:
+        header, positions = self._layout.header, self._layout.positions
+        ragged = self._blocks.ragged
+        last = unterminated_line(self._path, self._blocks.encoding)
+        if last and self._blocks.last_ragged.strip() == last:
+            ragged -= 1
+            self._tasks.cut_short = True
+            self._note("cut short in its last row, which was skipped. Later tasks are missing.")
+        elif last:
+            self._note("the last row has no line end. It was read, but the file may be cut short.")
+        if ragged:
+            self._note(
+                f"skipped {plural(ragged, 'row')} without the header's {len(header)} cells, "
+                f"such as {clip(self._blocks.first_ragged, 80)!r}."
+            )
+        for field, (count, example) in self._unreadable.items():
+            self._note(
+                f"{plural(count, 'cell')} of {header[positions[field]]} held no valid number, "
+                f"such as {clip(example, 40)!r}."
+            )
+        for field, title in _TITLES.items():
+            if field not in positions:
+                self._note(f"there is no {title} column.")
+
+    def _check_start_times(self, frame: pd.DataFrame) -> None:
+        starts = frame["start_ns"].dropna()
+        if rounded := next(filter(_ROUNDED.match, self._sampled_starts), None):
+            fault = f"start times were rounded to {rounded.strip()}, as a spreadsheet does"
+            frame["start_ns"] = pd.array([None], "Int64").repeat(len(frame))
+        elif "start_ns" not in self._layout.positions:
+            fault = "there is no Start Time(us) column"
+        elif len(frame) and starts.empty:
+            fault = "no start time could be read"
+        elif self._is_coarse(starts.head(1000).to_numpy(np.int64)):
+            fault = "start times were rounded to 10 μs or more, as a spreadsheet or Insight's export does"
+        else:
+            return
+        self._note(f"{fault}. Durations and totals hold; the overview needs the original file.")
+        self._tasks.timing_fault = self._tasks.notes[-1]
+
+    def _is_coarse(self, starts: Any) -> bool:
+        if not len(starts) or (starts % _COARSE_NS).any():
+            return False
+        # Round starts prove nothing by themselves. Tasks that came to share one do, and so does a
+        # 16th digit that is always 0 with no decimals after it, since spreadsheets keep 15.
+        collide = len(np.unique(starts)) < 0.9 * len(starts) - 10
+        sixteen_digits = all(re.fullmatch(r"\d{16}", cell.strip()) for cell in self._sampled_starts)
+        last_digit_lost = sixteen_digits and len(starts) >= 20 and np.gcd.reduce(starts) == _COARSE_NS
+        return self._layout.ns_per_unit["start_ns"] > 1000 or collide or last_digit_lost
+
+    def _note(self, text: str) -> None:
+        self._tasks.notes.append(f"{self._path.name}: {text}")
+
+
+def _to_pandas(field: str, chunks: list[pa.Array]) -> Any:
+    if is_text(field):
+        column = pa.chunked_array(chunks).unify_dictionaries().combine_chunks()
+        values = pc.utf8_trim_whitespace(column.dictionary)
+        values = pc.if_else(pc.is_in(values, pa.array(MISSING_TEXT)), None, values)
+        if field.endswith("_shapes"):
+            values = pc.utf8_trim(values, '"')  # The profiler quotes shapes twice.
+        return text_column(column.indices.fill_null(-1).to_numpy(), values)
+    column = pa.concat_arrays(chunks)
+    if field.startswith(PMU):
+        return column.to_numpy(zero_copy_only=False, writable=True)
+    missing = column.is_null().to_numpy(zero_copy_only=False)
+    return pd.arrays.IntegerArray(column.fill_null(0).to_numpy(zero_copy_only=False, writable=True), missing)
