@@ -1,10 +1,11 @@
-"""Parsing a task table's wanted columns, on a thread that runs ahead of the reader."""
+"""Parsing a task table's wanted columns, in pieces, on threads that run ahead of the reader."""
 
+import codecs
 import re
 from collections import deque
-from collections.abc import Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,10 @@ from optui.readers.csv_layout import Layout, not_encoded, read_layout
 from optui.readers.fields import EXTRA, MISSING_TEXT, PMU, TEXT_FIELDS, Request
 from optui.text import clip
 
-_BLOCK_BYTES = 1 << 20
-_BLOCKS_AT_ONCE = 8
+_PIECE_BYTES = 8 << 20
+_SEARCHED_BYTES = 1 << 14
+_LONGEST_ROW_BYTES = 1 << 20
+_MOST_THREADS = 8
 _COLUMNS_AHEAD = 140  # Bounds the memory of what is parsed and not yet taken.
 _COUNTER = re.compile(r"_time\(us\)|_ratio|cycles|_rate|_bw|_fops|utilization|memory_bound|^ai[cv]_")
 
@@ -36,25 +39,82 @@ class Blocks:
         self.ragged = 0
         self.first_ragged = self.last_ragged = ""
         self._progress, self._size = request.progress, path.stat().st_size
-        self._pool, self._tables = ThreadPoolExecutor(1), self._parse()
-        ahead = max(2, _COLUMNS_AHEAD // len(self._wanted))
-        self._upcoming = deque(self._pool.submit(self._next_table) for _ in range(ahead))
+        threads = min(pa.cpu_count(), _MOST_THREADS)
+        self._pool, self._pieces = ThreadPoolExecutor(threads), pairwise(self._edges())
+        self._upcoming: deque[tuple[int, Future[tuple[pa.Table, list[str]]]]] = deque()
+        self._start_pieces(max(threads, _COLUMNS_AHEAD // len(self._wanted)))
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
-        self._tables.close()
 
     def __iter__(self) -> Iterator[pa.Table]:
-        done = 0
-        while (table := self._upcoming.popleft().result()) is not None:
-            self._upcoming.append(self._pool.submit(self._next_table))
+        while self._upcoming:
+            end, parsing = self._upcoming.popleft()
+            table, ragged = parsing.result()
+            self._start_pieces(1)
+            if ragged:
+                self.ragged += len(ragged)
+                self.first_ragged, self.last_ragged = self.first_ragged or ragged[0], ragged[-1]
             yield table
-            done += _BLOCKS_AT_ONCE * _BLOCK_BYTES
-            self._progress(min(1, done / self._size))
+            self._progress(end / self._size)
 
-    def _next_table(self) -> pa.Table | None:
+    def _start_pieces(self, count: int) -> None:
+        for begin, end in islice(self._pieces, count):
+            self._upcoming.append((end, self._pool.submit(self._parse, begin, end)))
+
+    def _edges(self) -> Iterator[int]:
+        """Byte offsets that cut the file between rows. Other encodings than UTF-8 stay in one piece."""
+        if not self.layout.has_rows:
+            return
+        yield 0
+        if codecs.lookup(self.encoding).name == "utf-8":
+            for mark in range(_PIECE_BYTES, self._size - _SEARCHED_BYTES, _PIECE_BYTES):
+                if edge := self._end_of_a_row(mark):
+                    yield edge
+        yield self._size
+
+    def _end_of_a_row(self, offset: int) -> int | None:
+        """A line may end inside a quoted cell, but not one with paired quotes and all its cells."""
+        with self.path.open("rb") as file:
+            file.seek(offset)
+            lines = file.read(_SEARCHED_BYTES).splitlines(keepends=True)
+        delimiter, cells = self.layout.delimiter.encode(), len(self.layout.header)
+        for number, line in enumerate(lines[1:-1], 2):
+            if not line.count(b'"') % 2 and line.count(delimiter) >= cells - 1:
+                return offset + sum(map(len, lines[:number]))
+        return None
+
+    def _parse(self, begin: int, end: int) -> tuple[pa.Table, list[str]]:
+        """The piece's rows, and the text of those with too few or too many cells."""
+        layout, ragged = self.layout, []
+        types = {str(position): self.types[field] for field, position in self._wanted.items()}
+
+        def skip_ragged(row: Any) -> str:
+            if row.text.strip(layout.delimiter + ' \t"'):
+                ragged.append(row.text)
+            return "skip"
+
         try:
-            return next(self._tables, None)
+            with pa.OSFile(bytes(self.path)) as file:
+                table = arrow_csv.read_csv(
+                    file.get_stream(begin, end - begin),
+                    arrow_csv.ReadOptions(
+                        use_threads=False,
+                        block_size=_LONGEST_ROW_BYTES,
+                        skip_rows=0 if begin else layout.header_line,
+                        column_names=[str(position) for position in range(len(layout.header))],
+                        encoding=self.encoding,
+                    ),
+                    arrow_csv.ParseOptions(
+                        delimiter=layout.delimiter, newlines_in_values=True, invalid_row_handler=skip_ragged
+                    ),
+                    arrow_csv.ConvertOptions(
+                        include_columns=list(types),
+                        column_types=types,
+                        null_values=MISSING_TEXT,
+                        strings_can_be_null=True,
+                    ),
+                )
         except UnicodeError:
             raise not_encoded(self.path, self.encoding) from None
         except pa.ArrowInvalid as error:
@@ -63,41 +123,7 @@ class Blocks:
             if "straddl" in str(error):
                 raise OptuiError(f"{self.path.name} has a row over 1 MiB, or an unclosed quote.") from None
             raise OptuiError(f"{self.path.name} cannot be read as CSV: {clip(str(error), 200)}") from None
-
-    def _parse(self) -> Generator[pa.Table]:
-        layout = self.layout
-        if not layout.has_rows:
-            return
-        types = {str(position): self.types[field] for field, position in self._wanted.items()}
-        with pa.OSFile(bytes(self.path)) as file:
-            blocks = arrow_csv.open_csv(
-                file,
-                arrow_csv.ReadOptions(
-                    block_size=_BLOCK_BYTES,
-                    skip_rows=layout.header_line,
-                    column_names=[str(position) for position in range(len(layout.header))],
-                    encoding=self.encoding,
-                ),
-                arrow_csv.ParseOptions(
-                    delimiter=layout.delimiter, newlines_in_values=True, invalid_row_handler=self._skip_ragged
-                ),
-                arrow_csv.ConvertOptions(
-                    include_columns=list(types),
-                    column_types=types,
-                    null_values=MISSING_TEXT,
-                    strings_can_be_null=True,
-                ),
-            )
-            with blocks:
-                while batches := list(islice(blocks, _BLOCKS_AT_ONCE)):
-                    yield pa.Table.from_batches(batches).rename_columns(list(self._wanted))
-
-    def _skip_ragged(self, row: Any) -> str:
-        if row.text.strip(self.layout.delimiter + ' \t"'):
-            self.ragged += 1
-            self.first_ragged = self.first_ragged or row.text
-            self.last_ragged = row.text
-        return "skip"
+        return table.rename_columns(list(self._wanted)), ragged
 
 
 def _wanted_columns(layout: Layout, request: Request) -> dict[str, int]:

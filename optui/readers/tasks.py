@@ -41,7 +41,7 @@ def task_frame(columns: Mapping[str, Any]) -> pd.DataFrame:
 
 
 def missing_text(size: int) -> "pd.Categorical[str]":
-    return text_column(np.full(size, -1, np.int8), [])
+    return pd.Categorical.from_codes(np.full(size, -1, np.int8), pd.Index([], dtype="str"), validate=False)
 
 
 def text_column(codes: NDArray[Any], values: Sequence[Any]) -> "pd.Categorical[str]":

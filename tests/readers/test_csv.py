@@ -5,6 +5,7 @@ import pytest
 
 from optui.analysis.overview import step_rows
 from optui.errors import OptuiError
+from optui.readers import csv_blocks
 from optui.readers.load import SourceChangedError
 from tests.build import (
     ORIGIN_US,
@@ -187,3 +188,19 @@ def test_a_shorter_export_takes_no_slice_from_an_older_one(tmp_path):
     write_op_summary(tmp_path / "op_summary_slice_0_20260101120000.csv", TASKS[:3])
     write_op_summary(tmp_path / "op_summary_slice_1_20260101120001.csv", TASKS[3:])
     assert totals(load(tmp_path)) == TOTALS
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_cutting_a_file_into_pieces_changes_nothing(tmp_path, monkeypatch, line_end):
+    names = ["Add", "two,\nlines", "three,\n,a,b\nlines", '"quoted"', "算子"]
+    rows = [task("Add", n, n + 0.5, name=names[n % 5]) for n in range(300)]
+    text = csv_text(rows, lineterminator=line_end) + f"too,short{line_end}" + line_end * 900
+    whole = read(tmp_path, text)
+    monkeypatch.setattr(csv_blocks, "_PIECE_BYTES", 701)
+    monkeypatch.setattr(csv_blocks, "_SEARCHED_BYTES", 500)
+    reports = []
+    pieces = read(tmp_path, text, progress=reports.append)
+    assert len(reports) > 20
+    assert pieces.frame["name"].tolist() == [row["Name"] for row in rows]
+    assert pieces.frame.equals(whole.frame)
+    assert pieces.notes == whole.notes != []
