@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 Record = dict[str, Any]
 MISSING = "–"
 _BATCH_ROWS = 10_000
+_TOO_MANY_DIGITS = 1e19
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class Column:
             return MISSING
         if not self.numeric or not isinstance(value, int | float):
             return visible(as_text(value))
+        if abs(value) >= _TOO_MANY_DIGITS:
+            return f"{value:.1e}"
         sign = "+" if self.kind == "change" and value else ""
         return f"{value:{sign},.{self.decimals}f}{'%' if self.kind == 'share' else ''}"
 

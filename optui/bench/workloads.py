@@ -43,7 +43,7 @@ class Workload:
 
     def graph(self, values: Mapping[str, Any]) -> Graph:
         if self.build is None:
-            raise OptuiError(f"{self.name} has to be traced, which needs torch.")
+            raise OptuiError(f"{self.name} has no plan, since it has not been traced.")
         graph = self.build(Builder(), **values)
         require(max(node.bytes for node in graph.nodes) <= _MOST_BYTES, "That shape fits on no device.")
         return graph

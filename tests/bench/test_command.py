@@ -226,3 +226,20 @@ def test_cancelling_from_another_thread_keeps_what_is_known(user_file):
     report = bench.run()
     assert report.cancelled and [(arm.arm, arm.correct) for arm in report.arms] == [("eager", True)]
     assert not psutil.pid_exists(watcher.pid)
+
+
+@needs_torch
+def test_a_kernel_cannot_pass_on_what_another_arm_left_in_memory(cli_json, user_file):
+    file = user_file("def kernel(x): return torch.empty_like(x)")
+    rows = by_arm(
+        cli_json("bench", file, "--device", "cpu", "--arm", "eager", "--arm", "custom", "--repeat", 3)
+    )
+    assert (rows["custom"]["correct"], rows["custom"]["median_us"]) == (False, None)
+    assert "has NaN" in rows["custom"]["problem"]
+
+
+@needs_torch
+@pytest.mark.parametrize("function", ["torch.sigmoid", "lambda x: (x + 1, None)"])
+def test_built_in_functions_and_absent_results_are_traced(cli_json, user_file, function):
+    rows = by_arm(cli_json("bench", user_file(f"function = {function}"), "--device", "interpret"))
+    assert rows["fused"]["correct"]

@@ -131,3 +131,15 @@ async def test_with_no_torch_the_bench_shows_the_plan_and_says_what_to_install(w
         assert "Fused 1 kernel" in user.text
         assert "@triton.jit" in user.app.query_one("#source").content.plain
         assert "pip install" in user.toasts
+
+
+async def test_a_file_that_cannot_be_traced_still_opens(watch, prof, tmp_path):
+    pytest.importorskip("torch")
+    file = tmp_path / "mine.py"
+    file.write_text("import torch\ndef inputs(): return torch.randn(8)\ndef function(x): return x[x > 0]\n")
+    async with watch(prof) as user:
+        await user.press("B", "w")
+        await user.answer("Your own")
+        await user.answer(str(file))
+        await user.until(lambda: user.app.main.bench.setup.job.workload == str(file))
+        assert "Only torch's arms will run" in user.toasts

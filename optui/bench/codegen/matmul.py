@@ -99,7 +99,9 @@ def _default_tile(out: Emitter, problem: _Problem, compact: bool) -> tuple[int, 
         return 128, 128, 32, 4
     # Every tensor that the epilogue reads or writes whole needs registers beside the accumulator.
     tensors = [out.graph[node] for node in out.group.inputs + out.group.stored]
-    whole = sum(node.shape == out.graph[out.group.output].shape for node in tensors[2:])
+    shape = out.graph[out.group.output].shape
+    whole = sum(max(1, DTYPES[node.dtype].size // 2) for node in tensors[2:] if node.shape == shape)
+    whole += len(out.group.stored) - 1
     for rows, columns, stages in ((128, 256, 3), (128, 128, 4))[whole > 2 :]:
         if problem.batches * ceil_div(problem.m, rows) * ceil_div(problem.n, columns) >= _MULTIPROCESSORS:
             return rows, columns, 64, stages

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map
+from torch.utils._pytree import tree_leaves
 
 from optui.bench.graph import FLOATS, Graph, Node
 from optui.bench.worker.executor import TORCH_DTYPES
+from optui.bench.worker.precision import Roundings, widen, widened
 from optui.errors import OptuiError
 
-# A few roundings of the coarsest type on the way; the sums of a long matmul set the figure for fp32.
-TOLERANCES = {torch.bfloat16: 3e-2, torch.float16: 4e-3, torch.float32: 1e-4, torch.float64: 1e-6}
+_MASK_VALUE = -1000
 _GUARD_BYTES = 4096
 _POISON = 0xFF
 """As a float of any width, these bytes are NaN."""
@@ -44,52 +44,52 @@ def _random(node: Node, place: str) -> Any:
 
 
 def results_of(value: Any) -> list[Any]:
-    results = tree_leaves(value)
+    results = [leaf for leaf in tree_leaves(value) if leaf is not None]
     if not results or not all(map(torch.is_tensor, results)):
         raise OptuiError(f"It returned {type(value).__name__}, not a tensor or a tuple of tensors.")
-    return list(results)
+    return results
 
 
-class _Widened(TorchDispatchMode):  # type: ignore[misc]
-    """Runs every operator in one float type, whatever casts the function asks for."""
-
-    def __init__(self, dtype: Any) -> None:
-        super().__init__()
-        self.dtype = dtype
-        self.seen: set[Any] = set()
-
-    def widen(self, value: Any) -> Any:
-        dtype = value.dtype if torch.is_tensor(value) else value
-        if not isinstance(dtype, torch.dtype) or not dtype.is_floating_point or dtype == self.dtype:
-            return value
-        self.seen.add(dtype)
-        return value.to(self.dtype) if torch.is_tensor(value) else self.dtype
-
-    def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        return tree_map(
-            self.widen, function(*tree_map(self.widen, args), **tree_map(self.widen, kwargs or {}))
-        )
+@dataclass(frozen=True)
+class _Wanted:
+    values: Any
+    dtype: Any
+    """That of the function's own result."""
+    tolerance: float
+    """For integers, the share that may differ."""
 
 
 @dataclass(frozen=True)
 class Reference:
-    results: list[Any]
-    tolerance: float
+    results: list[_Wanted]
 
     @classmethod
     def of(cls, function: Callable[..., Any], inputs: Sequence[Any]) -> Reference:
         """In fp32 for 16-bit inputs, else in fp64."""
         floats = {tensor.dtype for tensor in inputs if tensor.is_floating_point()}
-        mode = _Widened(torch.float32 if floats <= {torch.float16, torch.bfloat16} else torch.float64)
-        if mode.dtype == torch.float64 and inputs[0].device.type == "npu":
-            inputs = [tensor.cpu() for tensor in inputs]  # An NPU has no fp64.
-        copies = [mode.widen(tensor.clone()) for tensor in inputs]
+        wide = torch.float32 if floats <= {torch.float16, torch.bfloat16} else torch.float64
+        on_host = wide == torch.float64 and inputs[0].device.type == "npu"  # An NPU has no fp64.
+        copies = [widen((tensor.cpu() if on_host else tensor).clone(), wide) for tensor in inputs]
         versions = [copy._version for copy in copies]
-        with mode:
-            results = results_of(function(*copies))
+        with widened(wide, torch.finfo(wide if torch.float64 in floats else torch.float32).eps):
+            exact = results_of(function(*copies))
         if versions != [copy._version for copy in copies]:
             raise OptuiError("The function changes its inputs, so no two calls would do the same work.")
-        return cls(results, max(TOLERANCES.get(dtype, 3e-2) for dtype in mode.seen | {mode.dtype}))
+        with Roundings() as roundings:
+            own = results_of(function(*inputs))
+        return cls(
+            [
+                _Wanted(values, each.dtype, roundings.tolerance_of(each) if each.is_floating_point() else 0.0)
+                for values, each in zip(exact, own, strict=True)
+            ]
+        )
+
+    @property
+    def tolerance(self) -> float:
+        return max(wanted.tolerance for wanted in self.results)
+
+    def within(self, tolerance: float) -> Reference:
+        return Reference([replace(wanted, tolerance=tolerance) for wanted in self.results])
 
     def compare(self, results: Sequence[Any]) -> tuple[float | None, str | None]:
         """The largest error, as a share of the largest reference value, and what is wrong if anything."""
@@ -97,36 +97,65 @@ class Reference:
             return None, f"It returned {len(results)} tensors, not {len(self.results)}."
         worst, problem = 0.0, None
         for number, (got, wanted) in enumerate(zip(results, self.results, strict=True), 1):
-            if got.shape != wanted.shape:
-                return None, f"Result {number} has shape {list(got.shape)}, not {list(wanted.shape)}."
-            error, fault = self._compare(got.to(wanted.device), wanted) if got.numel() else (0.0, None)
+            values = wanted.values
+            if got.shape != values.shape:
+                return None, f"Result {number} has shape {list(got.shape)}, not {list(values.shape)}."
+            if got.dtype != wanted.dtype:
+                return None, f"Result {number} is {got.dtype}, not {wanted.dtype}."
+            if not got.numel():
+                continue
+            error, fault = _compare(got.to(values.device), values, wanted.tolerance)
             if error is None:
                 return None, f"Result {number} {fault}."
             worst, problem = max(worst, error), problem or (fault and f"Result {number} {fault}.")
         return worst, problem
 
-    def _compare(self, got: Any, wanted: Any) -> tuple[float | None, str | None]:
-        if not wanted.is_floating_point():
-            # As bytes, or a bool that was never written would pass for true.
-            wrong = int(((got.view(torch.uint8) if got.dtype == torch.bool else got) != wanted).sum())
-            return wrong / got.numel(), f"differs in {wrong:,} of {got.numel():,} places" if wrong else None
-        if wanted.isnan().all():
-            return None, "is NaN throughout in the reference, so nothing can be checked"
-        # What overflows the result's own type is rightly infinite.
-        narrowed, got = wanted.to(got.dtype).to(wanted.dtype), got.to(wanted.dtype)
-        finite = narrowed.isfinite()
-        if not torch.where(
-            finite, got.isfinite(), (got == narrowed) | (got.isnan() & narrowed.isnan())
-        ).all():
-            return None, "has NaN or infinity where the reference has not, or the reverse"
-        difference, wanted = torch.where(finite, got - wanted, 0), torch.where(finite, wanted, 0)
-        scale = float(wanted.abs().max()) or 1.0
-        error = float(difference.abs().max()) / scale
-        # One large value can hide errors in all the small ones, as in a softmax; the norm does not.
-        overall = float((difference / scale).norm()) / (float((wanted / scale).norm()) or 1.0)
-        if max(error, overall) > self.tolerance:
-            return error, f"is off by {max(error, overall):.2g}, and the tolerance is {self.tolerance:g}"
-        return error, None
+
+def _compare(got: Any, wanted: Any, tolerance: float) -> tuple[float | None, str | None]:
+    if not wanted.is_floating_point():
+        # As bytes, or a bool that was never written would pass for true.
+        wrong = int(((got.view(torch.uint8) if got.dtype == torch.bool else got) != wanted).sum())
+        share = wrong / got.numel()
+        return share, f"differs in {wrong:,} of {got.numel():,} places" if share > tolerance else None
+    if wanted.isnan().all():
+        return None, "is NaN throughout in the reference, so nothing can be checked"
+    # What overflows the result's own type is rightly infinite.
+    narrowed, got = wanted.to(got.dtype).to(wanted.dtype), got.to(wanted.dtype)
+    finite = narrowed.isfinite()
+    if not torch.where(finite, got.isfinite(), (got == narrowed) | (got.isnan() & narrowed.isnan())).all():
+        return None, "has NaN or infinity where the reference has not, or the reverse"
+    difference, wanted = torch.where(finite, got - wanted, 0), torch.where(finite, wanted, 0)
+    error, overall = _errors(difference, wanted)
+    if (lowest := float(wanted.min())) < _MASK_VALUE:
+        # A mask's value, such as -1e9, dwarfs every other, so the rest are also checked without it.
+        unmasked = wanted > lowest / 2
+        rest = torch.where(unmasked, wanted, 0)
+        if float(rest.abs().max()) < -lowest / 100:
+            error, overall = map(max, (error, overall), _errors(torch.where(unmasked, difference, 0), rest))
+    if max(error, overall) > tolerance:
+        return error, f"is off by {max(error, overall):.2g}, and the tolerance is {tolerance:g}"
+    return error, None
+
+
+def _errors(difference: Any, wanted: Any) -> tuple[float, float]:
+    """The largest, and the norm: one large value can hide errors in the small ones, as in a softmax."""
+    scale = float(wanted.abs().max()) or 1.0
+    overall = float((difference / scale).norm()) / (float((wanted / scale).norm()) or 1.0)
+    return float(difference.abs().max()) / scale, overall
+
+
+@contextmanager
+def poisoned_allocations() -> Iterator[None]:
+    """Otherwise `torch.empty` may hand a kernel the memory in which another arm left the right answer."""
+    was, warned = (
+        torch.are_deterministic_algorithms_enabled(),
+        torch.is_deterministic_algorithms_warn_only_enabled(),
+    )
+    torch.use_deterministic_algorithms(True, warn_only=True)  # This fills new tensors with NaN.
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(was, warn_only=warned)
 
 
 class GuardedMemory:

@@ -7,7 +7,7 @@ import sys
 import timeit
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 from statistics import median
@@ -21,7 +21,7 @@ from optui.bench.graph import Graph
 from optui.bench.program import lower
 from optui.bench.settings import Settings
 from optui.bench.worker import probes, resources
-from optui.bench.worker.check import GuardedMemory, Reference, random_inputs, results_of
+from optui.bench.worker.check import GuardedMemory, Reference, poisoned_allocations, random_inputs, results_of
 from optui.bench.worker.devices import Call, Device, has_triton, require_triton
 from optui.bench.worker.executor import TORCH_DTYPES, Operation
 from optui.bench.worker.modules import import_source
@@ -185,13 +185,14 @@ class Session:
         return _recent(case.arms, key, _KEPT_ARMS, lambda: self._prepare(arm, case, settings, values))
 
     def _prepare(self, arm: str, case: _Case, settings: Settings, values: dict[str, Any]) -> _Arm:
-        reference = replace(case.reference, tolerance=settings.tolerance or case.reference.tolerance)
+        reference = case.reference.within(settings.tolerance) if settings.tolerance else case.reference
         if arm in GENERATED:
             call, results, facts = self._generated(case, settings)
         else:
             with self.file.blamed() if self.file else nullcontext():
                 call = self._in_torch(arm, case, values)
-                results, facts = results_of(call()), {}
+                with poisoned_allocations() if arm == "custom" else nullcontext():
+                    results, facts = results_of(call()), {}
         self.device.synchronize()
         error, problem = reference.compare(results)
         problem, ready = facts.get("problem") or problem, call
@@ -202,6 +203,11 @@ class Session:
                 results = results_of(ready())
             # What is timed is a later call, perhaps a replay, so that has to be right as well.
             error, problem = reference.compare(results)
+        if problem and arm == "eager":
+            problem += (
+                " This is torch's own result, so the function is random (a module needs .eval()) or "
+                "sensitive to rounding, as argmax and thresholds are. The tolerance knob allows more."
+            )
         verdict = {
             "correct": not problem,
             "max_error": error,

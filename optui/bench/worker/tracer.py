@@ -55,7 +55,8 @@ def trace(function: Callable[..., Any], inputs: Sequence[Any]) -> tuple[Graph, l
             args, kwargs = torch.fx.node.map_arg((node.args, node.kwargs), values.__getitem__)
             values[node] = _translate(builder, node, args, kwargs)
         elif node.op == "output":
-            return builder.graph(*(_result(builder, each, values[each]) for each in node.args[0])), tensors
+            results = [_result(builder, each, values[each]) for each in node.args[0] if each is not None]
+            return builder.graph(*results), tensors
     raise OptuiError("The function returns nothing.")
 
 
@@ -67,7 +68,8 @@ def _result(builder: Builder, traced: Any, node: Node) -> Node:
 
 def _parameter_names(function: Callable[..., Any], count: int) -> list[str]:
     """Names that are safe in generated source, and cannot clash with those of other nodes."""
-    names = list(inspect.signature(getattr(function, "forward", function)).parameters)[:count]
+    function = getattr(function, "forward", function)
+    names = [] if inspect.isbuiltin(function) else list(inspect.signature(function).parameters)[:count]
     usable = len(names) == count and all(name.isascii() and not name[-1].isdigit() for name in names)
     return names if usable else [f"input{position}" for position in range(count)]
 
@@ -97,7 +99,8 @@ def _translate(builder: Builder, node: Any, args: Any, kwargs: Any) -> Node | _S
     if target is operator.getitem:
         several, item = args
         target, args, kwargs = several.target, several.args, several.kwargs
-    if not hasattr(target, "_schema"):
+    # as_strided reads a tensor's layout in memory, which the graph does not keep.
+    if not hasattr(target, "_schema") or "as_strided" in str(target):
         raise OptuiError(f"The function cannot be traced: it uses {target}.")
     shape, dtype = _described(node.meta.get("val"))
     sources: list[Node] = []

@@ -12,7 +12,7 @@ from textual.widgets import Static
 
 from optui.bench.api import Bench
 from optui.bench.arms import DEVICES
-from optui.bench.client import Cancelled, default_python
+from optui.bench.client import Cancelled, WorkerError, default_python
 from optui.bench.graph import Graph
 from optui.bench.job import Job, checked
 from optui.bench.matching import Match
@@ -265,13 +265,22 @@ class BenchTab(Pane):
         choose(self.app, Picker("Workload", choices, self.setup.job.workload), chosen)
 
     def _trace_file(self, job: Job) -> None:
+        def describe(bench: Bench) -> tuple[Workload, Graph | None]:
+            try:
+                return bench.describe()
+            except Cancelled:
+                raise
+            except WorkerError as error:  # Torch's arms and the file's own kernel need no graph.
+                self.optui.soon(self.optui.warn, f"{error} Only torch's arms will run.")
+                return bench.describe(traced=False)
+
         def traced(found: tuple[Workload, Graph | None]) -> None:
             if job.workload == self.setup.job.workload:
                 self.setup.traced = found[1]
             else:
                 self._switch(found[0], job.workload, found[1])
 
-        self._launch(job, Bench.describe, traced)
+        self._launch(job, describe, traced)
 
     def action_device(self) -> None:
         choices = [(name, meaning, name) for name, meaning in DEVICES.items()]

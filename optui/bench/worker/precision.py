@@ -1,0 +1,71 @@
+"""Running a function in a wider float type, and finding how finely it works in its own."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
+
+# A few roundings of the coarsest type on the way; the sums of a long matmul set the figure for fp32.
+TOLERANCES = {torch.bfloat16: 3e-2, torch.float16: 4e-3, torch.float32: 1e-4, torch.float64: 1e-6}
+
+
+def widen(value: Any, to: Any) -> Any:
+    """A float tensor or dtype in the wide type; anything else as it is."""
+    dtype = value.dtype if torch.is_tensor(value) else value
+    if not isinstance(dtype, torch.dtype) or not dtype.is_floating_point or dtype == to:
+        return value
+    return value.to(to) if torch.is_tensor(value) else to
+
+
+@contextmanager
+def widened(dtype: Any, default_eps: float) -> Iterator[None]:
+    """Run every operator in one float type, whatever casts the function asks for."""
+    wide = partial(widen, to=dtype)
+
+    class Operators(TorchDispatchMode):  # type: ignore[misc]
+        def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+            return tree_map(wide, function(*tree_map(wide, args), **tree_map(wide, kwargs or {})))
+
+    class Calls(TorchFunctionMode):  # type: ignore[misc]
+        """torch compares the dtypes of kept weights with the input's before any operator runs."""
+
+        def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+            args, kwargs = tree_map_only(torch.Tensor, wide, (args, kwargs or {}))
+            if getattr(function, "__name__", "") == "rms_norm" and [*args[3:], kwargs.get("eps")][0] is None:
+                args, kwargs = args[:3], {**kwargs, "eps": default_eps}
+            return function(*args, **kwargs)
+
+    with Operators(), Calls():
+        yield
+
+
+class Roundings(TorchDispatchMode):  # type: ignore[misc]
+    """Follows the coarsest float type that went into each tensor."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._by_memory: dict[int, float] = {}
+
+    def tolerance_of(self, tensor: Any) -> float:
+        own = TOLERANCES.get(tensor.dtype, 3e-2) if tensor.is_floating_point() else 0.0
+        return max(own, self._by_memory.get(_memory_of(tensor), 0.0))
+
+    def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        sources = filter(torch.is_tensor, tree_leaves((args, kwargs)))
+        coarsest = max(map(self.tolerance_of, sources), default=0.0)
+        results = function(*args, **(kwargs or {}))
+        for tensor in filter(torch.is_tensor, tree_leaves(results)):
+            self._by_memory[_memory_of(tensor)] = coarsest
+        return results
+
+
+def _memory_of(tensor: Any) -> int:
+    """The same for a tensor and its views, so that a write through one counts for all."""
+    return tensor.untyped_storage().data_ptr() if tensor.layout == torch.strided else id(tensor)
