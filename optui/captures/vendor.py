@@ -6,8 +6,6 @@ import subprocess
 import tempfile
 from collections.abc import Callable
 
-import psutil
-
 from optui.captures.model import Capture, State
 from optui.errors import OptuiError
 
@@ -46,6 +44,8 @@ def _argument(capture: Capture) -> str:
 
 def run_parser(capture: Capture, cancelled: Callable[[], bool]) -> None:
     """Parse a raw capture with the user's own msprof or Python, and wait for it."""
+    import psutil
+
     command = parser_command(capture)
     if command is None:
         raise OptuiError(f"This capture is {capture.state}, with no raw data waiting for a parser.")

@@ -45,7 +45,14 @@ def timestamps(cells: pa.Array, decimal_comma: bool, scale: int) -> pa.Array:
 
     if not decimal_comma:
         try:
-            return exactly(pc.ascii_rtrim(cells, "\t"))
+            text = pc.ascii_rtrim(cells, "\t")
+            if (
+                scale == 1000
+                and pc.all(pc.equal(pc.binary_slice(text.view(pa.binary()), -4, -3), b".")).as_py()
+            ):
+                # The profiler's own form, μs with three decimals, is ns once the point is gone.
+                return pc.cast(pc.binary_replace_slice(text, -4, -3, ""), pa.int64())
+            return exactly(text)
         except pa.ArrowInvalid:
             pass
     text = plain_numbers(cells, decimal_comma)

@@ -47,8 +47,8 @@ def missing_text(size: int) -> "pd.Categorical[str]":
 def text_column(codes: NDArray[Any], values: Sequence[Any]) -> "pd.Categorical[str]":
     """`values[code]` for each code. Values may repeat; None, and the code -1, are missing."""
     merged, distinct = pd.factorize(pd.Index(values, dtype="str"))
-    lookup = np.append(merged, -1).astype(np.int32)
-    return pd.Categorical.from_codes(lookup[codes], distinct, validate=False)
+    lookup = np.append(merged, -1).astype(np.min_scalar_type(-len(merged) - 1))
+    return pd.Categorical.from_codes(lookup.take(codes), distinct, validate=False)
 
 
 def codes_of(column: "pd.Series[Any]") -> NDArray[Any]:

@@ -14,6 +14,7 @@ from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
 # A few roundings of the coarsest type on the way; the sums of a long matmul set the figure for fp32.
 TOLERANCES = {torch.bfloat16: 3e-2, torch.float16: 4e-3, torch.float32: 1e-4, torch.float64: 1e-6}
+_FP8_TOLERANCE = 0.15
 
 
 def widen(value: Any, to: Any) -> Any:
@@ -54,7 +55,7 @@ class Roundings(TorchDispatchMode):  # type: ignore[misc]
         self._by_memory: dict[int, float] = {}
 
     def tolerance_of(self, tensor: Any) -> float:
-        own = TOLERANCES.get(tensor.dtype, 3e-2) if tensor.is_floating_point() else 0.0
+        own = TOLERANCES.get(tensor.dtype, _FP8_TOLERANCE) if tensor.is_floating_point() else 0.0
         return max(own, self._by_memory.get(_memory_of(tensor), 0.0))
 
     def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
