@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -28,6 +29,13 @@ from optui.runs.experiment import Experiment, Plan
 from optui.runs.history import History
 from optui.runs.leaderboard import standings
 from optui.runs.runner import Listener, Runner
+
+
+class Description(NamedTuple):
+    workload: Workload
+    graph: Graph | None
+    problem: str = ""
+    """Why a file has no graph. Torch's arms and its own kernel need none."""
 
 
 class BenchListener(Listener):
@@ -71,13 +79,20 @@ class Bench:
             self._runner.cancel(interrupted=interrupted)
         self._cancelled.set()
 
-    def describe(self, traced: bool = True) -> tuple[Workload, Graph | None]:
+    def describe(self, traced: bool = True) -> Description:
         """Starts no worker for a built-in workload. A user's file is run, and `traced` for its graph."""
         if not is_file(self.job.workload):
             workload = built_in(self.job.workload)
-            return workload, workload.graph(workload.configure(self.job.knobs, self.job.device)[0])
+            return Description(
+                workload, workload.graph(workload.configure(self.job.knobs, self.job.device)[0])
+            )
         with self._opened() as (workload, device):
-            return workload, self._graph(workload, device) if traced else None
+            try:
+                return Description(workload, self._graph(workload, device) if traced else None)
+            except Cancelled:
+                raise
+            except WorkerError as error:
+                return Description(workload, None, str(error))
 
     def run(self) -> Report:
         """Check every arm, then time those that are right, taking turns."""

@@ -93,7 +93,9 @@ def _show(bench: Bench, options: dict[str, Any], output_format: str) -> None:
     from optui.text import plural
 
     job = bench.job
-    workload, graph = bench.describe(traced=not options["knobs"])
+    workload, graph, problem = bench.describe(traced=not options["knobs"])
+    if problem:
+        raise OptuiError(problem)
     if options["knobs"]:
         emit(knobs_table(workload, job.device), output_format)
         return

@@ -102,8 +102,6 @@ def _read_ends(path: Path, size: int, _modified: int) -> Ends:
 def _why_no_trace(path: Path, head: bytes) -> str:
     if not head and path.suffix == ".gz":
         return f"{path.name} is not a readable gzip file."
-    if path.name.endswith(".csv.gz"):
-        return f"{path.name} is a packed CSV. Unpack it with gunzip."
     return f'{path.name} is not a PyTorch profiler trace in UTF-8: no "traceEvents" in its first 256 KiB.'
 
 

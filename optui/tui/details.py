@@ -99,14 +99,19 @@ def _transfer(task: Record, shown: Shown) -> list[Content]:
     if not (transfer := shown.transfers.get(task["rank"], {}).get((task["name"], task["step"]))):
         return []
     rows = heading("Transfer")
-    for label, part, tone in (
-        ("Waiting for peers", transfer.wait_us, CAUTION),
-        ("In transit", transfer.transit_us, GOOD),
-        ("Neither (idle)", max(0, spent - transfer.wait_us - transfer.transit_us), MUTED),
-    ):
-        rows.append(field(label, (bar(part / spent if spent else 0, _BAR_WIDTH), tone), " " + duration(part)))
+    if spent and (accounted := transfer.wait_us + transfer.transit_us):
+        for label, part, tone in (
+            ("Waiting for peers", transfer.wait_us, CAUTION),
+            ("In transit", transfer.transit_us, GOOD),
+            ("Neither", max(0, spent - accounted), MUTED),
+        ):
+            rows.append(field(label, (bar(part / spent, _BAR_WIDTH), tone), " " + duration(part)))
+    else:  # The profiler writes 0 for both even where its links moved data.
+        rows.append(field("Wait and transit", "not recorded"))
     for link in transfer.links:
-        rate = f"at {link.gigabytes_per_s:,.2f} GB/s" if link.gigabytes_per_s else "at an unknown bandwidth"
+        rate = "at an unknown bandwidth"
+        if speed := link.gigabytes_per_s:
+            rate = f"at {speed:,.2f} GB/s, in {duration(1000 * link.megabytes / speed)}"
         rows.append(field(link.kind, f"{link.megabytes:,.3f} MB {rate}"))
     return rows if transfer.links else [*rows, field("Size and bandwidth", "not recorded")]
 

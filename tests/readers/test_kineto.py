@@ -102,6 +102,7 @@ def test_a_gzip_bomb_is_refused(tmp_path):
         ("t.json", '{"traceEvents": []}', "no kernels and no operators"),
         ("t.json", '{"model": 1}', "not a PyTorch profiler trace"),
         ("t.json.gz", "plain", "not a readable gzip"),
+        ("kernel_details.csv.gz", "x", "Unpack it"),
         ("run.nsys-rep", "x", "Nsight"),
         ("aicore_intermediate_0_detail.csv", "x", "old MindSpore"),
     ],

@@ -64,3 +64,12 @@ async def test_a_finding_leads_to_its_rows_its_setting_or_the_bench(watch, demo)
         await user.press("w")
         job = user.app.main.bench.setup.job
         assert (user.app.pane.id, job.workload, job.knobs["tokens"]) == ("bench", "add_rmsnorm", "512")
+
+
+async def test_a_wait_and_transit_of_zero_are_not_shown_as_idle_time(watch, samples):
+    async with watch(samples / "captures/pt-qwen3-train-4rank", rank=2) as user:
+        await user.sees("MatMulV3")
+        await user.press("4", "down", "down", "enter")
+        await user.sees("hcom_reduceScatter__691_5_1", "440.468 MB at 18.68 GB/s, in 23.5")
+        assert "not recorded" in user.text
+        assert "In transit" not in user.text

@@ -10,9 +10,9 @@ from textual.containers import Horizontal, VerticalScroll
 from textual.content import Content
 from textual.widgets import Static
 
-from optui.bench.api import Bench
+from optui.bench.api import Bench, Description
 from optui.bench.arms import DEVICES
-from optui.bench.client import Cancelled, WorkerError, default_python
+from optui.bench.client import Cancelled, default_python
 from optui.bench.graph import Graph
 from optui.bench.job import Job, checked
 from optui.bench.matching import Match
@@ -87,7 +87,8 @@ class BenchTab(Pane):
         job, found = self.setup.job, self.setup.found_device
         device = f"auto ({found})" if job.device == "auto" and found else job.device
         untested = " untested" * (self.setup.device == "npu")
-        rest = " · writes traces" * bool(job.trace_folder) + f" · {self.setup.workload.description}"
+        remarks = ("writes traces" if job.trace_folder else "", self.setup.workload.description)
+        rest = "".join(f" · {remark}" for remark in remarks if remark)
         return line(
             " ", (self.setup.workload.name, STRONG), " on ", (device, KEY), (untested, CAUTION), (rest, MUTED)
         )
@@ -265,22 +266,15 @@ class BenchTab(Pane):
         choose(self.app, Picker("Workload", choices, self.setup.job.workload), chosen)
 
     def _trace_file(self, job: Job) -> None:
-        def describe(bench: Bench) -> tuple[Workload, Graph | None]:
-            try:
-                return bench.describe()
-            except Cancelled:
-                raise
-            except WorkerError as error:  # Torch's arms and the file's own kernel need no graph.
-                self.optui.soon(self.optui.warn, f"{error} Only torch's arms will run.")
-                return bench.describe(traced=False)
-
-        def traced(found: tuple[Workload, Graph | None]) -> None:
+        def traced(found: Description) -> None:
             if job.workload == self.setup.job.workload:
-                self.setup.traced = found[1]
+                self.setup.traced = found.graph
             else:
-                self._switch(found[0], job.workload, found[1])
+                self._switch(found.workload, job.workload, found.graph)
+            if found.problem:
+                self.optui.warn(f"{found.problem} Only torch's arms will run.")
 
-        self._launch(job, describe, traced)
+        self._launch(job, Bench.describe, traced)
 
     def action_device(self) -> None:
         choices = [(name, meaning, name) for name, meaning in DEVICES.items()]
