@@ -51,7 +51,7 @@ class Scanner:
             visit = self._visits.get(path)
             if visit is None or not visit.probe.unchanged():
                 visit = self._visit(path, depth)
-            if visit.identity not in entered:  # Links can lead to a folder twice, or in a circle.
+            if visit.identity not in entered:  # Links can lead to a folder twice.
                 entered.add(visit.identity)
                 visits[path] = visit
                 pending += [(folder, depth + 1) for folder in reversed(visit.subfolders)]
@@ -63,9 +63,11 @@ class Scanner:
     def _visit(self, path: Path, depth: int) -> _Visit:
         visit = _Visit(identity=path)
         try:
-            if visit.probe.stamp(path) is None and not path.exists():
+            if visit.probe.stamp(path) is None and not path.exists() and not path.is_symlink():
                 return visit
             status = path.stat()
+            if depth and path.is_symlink() and path.parent.resolve().is_relative_to(path.resolve()):
+                raise OptuiError("It is a link back to a folder above it, so it is not followed.")
             visit.identity = (status.st_dev, status.st_ino)
             if depth > DEEPEST_FOLDER:
                 raise OptuiError(f"It is over {DEEPEST_FOLDER} folders deep. Open a folder nearer to it.")

@@ -1,5 +1,6 @@
 """File-system reads that remember what they saw, so that an unchanged folder is never inspected twice."""
 
+import errno
 import os
 import time
 from pathlib import Path
@@ -54,8 +55,7 @@ class Probe:
         try:
             with os.scandir(folder) as entries:
                 for entry in entries:
-                    is_folder = os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()  # noqa: PTH112
-                    (folders if is_folder else files).append(entry.name)
+                    (folders if _is_folder(entry) else files).append(entry.name)
         except (FileNotFoundError, NotADirectoryError):
             pass
         return sorted(folders), sorted(files)
@@ -65,3 +65,10 @@ class Probe:
 
     def expire(self) -> None:
         self._expires = 0.0
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError as error:
+        return error.errno == errno.ELOOP  # Visiting such a link then says what is wrong with it.

@@ -26,7 +26,7 @@ class Selection:
 
 
 def find_runs(path: Path, encoding: str = "utf-8") -> list[Run]:
-    if not path.exists():
+    if not path.exists() and not path.is_symlink():
         raise OptuiError(f"{path} does not exist.")
     if runs := group_runs(discover(path, encoding)):
         return runs

@@ -89,6 +89,8 @@ def test_odd_entries_harm_no_other_capture(tmp_path):
     assert [each.path for each in found if each.state == "ready"] == [good.parent]
     reasons = [each.reason for each in found if each.state == "broken"]
     assert sum("not a regular file" in reason for reason in reasons) == 2
+    assert sum("a link back to a folder above" in reason for reason in reasons) == 1
+    assert sum("levels of symbolic links" in reason for reason in reasons) == 1
     assert sum("32 folders deep" in reason for reason in reasons) == 1
 
 
