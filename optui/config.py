@@ -20,12 +20,22 @@ class NamedCommand(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     command: str | list[str]
     cwd: str | None = None
-    metric: str | None = None
+    metric: str | list[str] | None = None
     device_time: bool = False
     higher_is_better: bool = False
     repeat: Annotated[int, msgspec.Meta(ge=1)] | None = None
     warmup: Annotated[int, msgspec.Meta(ge=0)] | None = None
     timeout: Positive | None = None
+    metrics_file: str | None = None
+    objective: str | None = None
+    limits: list[str] = []
+    serve: str | None = None
+    ready: str | None = None
+    start_timeout: Positive | None = None
+    load: str | None = None
+    client: str | list[str] | None = None
+    ca: str | None = None
+    cert: str | None = None
 
 
 class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

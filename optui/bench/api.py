@@ -41,9 +41,6 @@ class WorkloadDescription(NamedTuple):
 class BenchListener(Listener):
     """Override what you need. Timing and tuning also report through the methods of `Listener`."""
 
-    def step_started(self, text: str) -> None:
-        """Such as `Checking fused`."""
-
     def report_changed(self, report: BenchReport) -> None:
         """The results so far."""
 

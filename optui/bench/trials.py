@@ -15,7 +15,7 @@ from optui.bench.ir.workloads import Workload
 from optui.bench.results import ArmResult, DeviceInfo
 from optui.errors import OptuiError
 from optui.experiments.executor import Outcome, Settings, Subject, TrialRequest
-from optui.experiments.leaderboard import Standing
+from optui.experiments.standing import Standing
 from optui.experiments.verdict import FEWEST_SAMPLES, compare
 
 

@@ -2,7 +2,7 @@
 
 import click
 
-from optui.cli.output import emit, format_option
+from optui.cli.output import READ_BY_PEOPLE, emit, format_option
 from optui.errors import OptuiError
 
 
@@ -18,7 +18,8 @@ def command(number: int | None, trials: bool, top: int | None, output_format: st
 
     if number is not None:
         experiment = History().get(number)
-        emit(trials_table(experiment) if trials else results_table(experiment), output_format)
+        make_table = trials_table if trials else results_table
+        emit(make_table(experiment, for_programs=output_format not in READ_BY_PEOPLE), output_format)
     elif trials:
         raise OptuiError("--trials needs the ID of an experiment.")
     else:

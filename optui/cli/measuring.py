@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from optui.cli.output import Callback, emit, format_option
+from optui.cli.output import READ_BY_PEOPLE, Callback, emit, format_option
 from optui.cli.setting_options import setting_options
 from optui.cli.workload_options import WorkloadOptions, chosen_command, workload_options
 from optui.errors import OptuiError
@@ -60,10 +60,7 @@ def measure(
     from optui.experiments.runner import Runner
 
     executor, plan = _prepare(options, plan_fields)
-    # Value by value, so that a large space costs no more than its lists.
-    probes = list(plan.arms)
-    probes += [{name: value} for name, values in plan.space.items() for value in values]
-    warnings = [text for settings in probes for text in executor.cautions({**plan.baseline, **settings})]
+    warnings = executor.review(plan)
     _carry_out(Runner.start(executor, plan, fresh=fresh), options, [*cautions, *warnings])
 
 
@@ -84,13 +81,15 @@ def _prepare(options: MeasuringOptions, plan_fields: dict[str, Any]) -> tuple[Wo
 
     from optui.captures.discovery import is_in_capture
     from optui.experiments.experiment import Plan
+    from optui.experiments.secrecy import plan_without_key
     from optui.experiments.workload import WorkloadExecutor
 
     if options.out and is_in_capture(options.out.absolute()):
         raise OptuiError(f"{options.out} is inside a capture, and optui never writes into one.")
     measured, counts = chosen_command(options)
     measured = replace(measured, watched=str(options.out) if options.out else None, force=options.force)
-    return WorkloadExecutor(measured), Plan(**plan_fields | counts)
+    plan = Plan(profiles=options.profile, **plan_fields | counts)
+    return WorkloadExecutor(measured), plan_without_key(measured, plan)
 
 
 def _carry_out(runner: Runner, options: MeasuringOptions, notes: list[str]) -> None:
@@ -109,7 +108,8 @@ def _carry_out(runner: Runner, options: MeasuringOptions, notes: list[str]) -> N
     with cancel_on_signals(runner) as received:
         experiment = runner.run(printer)
     if experiment.trials or not experiment.error:
-        emit(results_table(experiment).with_notes(*notes), options.output_format)
+        table = results_table(experiment, for_programs=options.output_format not in READ_BY_PEOPLE)
+        emit(table.with_notes(*notes), options.output_format)
     if experiment.error:
         raise OptuiError(experiment.error)
     if received and experiment.state != "done":

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from optui.output.table import Table
 
 Callback = TypeVar("Callback", bound=Callable[..., Any])
+READ_BY_PEOPLE = ("table", "md")
 
 language_option = click.option(
     "--lang",

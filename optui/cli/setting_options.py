@@ -1,4 +1,4 @@
-"""The options that change variables, shared by `env`, `run` and `tune`."""
+"""The options that change settings, shared by `env`, `run`, `tune` and `watch`."""
 
 from __future__ import annotations
 
@@ -9,6 +9,20 @@ import click
 from optui.cli.output import Callback
 from optui.errors import OptuiError
 
+set_option = click.option(
+    "--set",
+    "assignments",
+    multiple=True,
+    metavar="K=V",
+    help="Set a variable. To run a command, K may also be a --flag, FILE.json:key or load.FIELD. Repeatable.",
+)
+vary_option = click.option(
+    "--vary",
+    multiple=True,
+    metavar="K=a,b,c",
+    help=r"Values to try; \, is a comma within one. load.concurrency=1..256 searches for the highest load.",
+)
+
 
 def setting_options(callback: Callback) -> Callback:
     """Add `--set`, `--unset`, `--preset` and `--force`, passed as `assignments`, `removals` and so on."""
@@ -16,21 +30,17 @@ def setting_options(callback: Callback) -> Callback:
         click.option("--force", is_flag=True, help="Accept values that optui's catalogue calls invalid."),
         click.option("--preset", "presets", multiple=True, metavar="NAME", help="See `optui env --presets`."),
         click.option("--unset", "removals", multiple=True, metavar="K", help="Remove a variable."),
-        click.option(
-            "--set", "assignments", multiple=True, metavar="K=V", help="Set a variable; repeatable."
-        ),
+        set_option,
     ):
         callback = option(callback)
     return callback
 
 
 def split_assignment(text: str, option: str) -> tuple[str, str]:
-    from optui.environment.shell import check_assignment
+    from optui.experiments.parameters import check_setting, split_setting
 
-    name, equals, value = text.partition("=")
-    if not equals:
-        raise OptuiError(f"{option} takes NAME=VALUE, not {text!r}.")
-    check_assignment(name, value)
+    name, value = split_setting(text, f"{option} takes NAME=VALUE")
+    check_setting(name, value)
     return name, value
 
 

@@ -7,8 +7,9 @@ import click
 
 from optui.experiments.executor import describe
 from optui.experiments.experiment import Experiment, Trial
+from optui.experiments.progress import progress
 from optui.experiments.runner import Listener
-from optui.experiments.search import progress
+from optui.experiments.tables import phase
 from optui.output.text import visible
 
 
@@ -24,6 +25,9 @@ class TrialPrinter(Listener):
             with suppress(OSError):  # The terminal may be gone, and the trials are still worth finishing.
                 click.echo(visible(text), err=True)
 
+    def step_started(self, text: str) -> None:
+        self.say(text)
+
     def line_logged(self, line: str) -> None:
         if self._show_log:
             self.say(f"  {line.expandtabs()}")
@@ -34,8 +38,10 @@ class TrialPrinter(Listener):
         if outcome.value is None:
             result = f"failed. {outcome.error}"
         else:
-            result = f"{outcome.value:.6g} {outcome.unit or ''}".strip()
+            result = f"{outcome.value:.6g} {outcome.units.get(experiment.subject.objective, '')}".strip()
+            for name in dict.fromkeys(limit.metric for limit in experiment.subject.limits):
+                result += f", {name} {outcome.metrics[name]:.4g}"
         if outcome.overwritten:
             result += f" ({', '.join(item.name for item in outcome.overwritten)} overwritten)"
-        phase = " (warm-up)" if trial.round < 0 else ""
-        self.say(f"[{done}/{total}] {describe(experiment.settings_of(trial))}{phase}: {result}")
+        stage = "" if phase(experiment, trial) == "measure" else f" ({phase(experiment, trial)})"
+        self.say(f"[{done}/{total}] {describe(experiment.settings_of(trial))}{stage}: {result}")

@@ -5,11 +5,14 @@ from typing import Any
 import click
 
 from optui.cli.measuring import COMMAND_LAST, MeasuringOptions, measure, measuring_options, resume
-from optui.cli.setting_options import chosen_settings
+from optui.cli.setting_options import chosen_settings, vary_option
 
 
 @click.command("tune", context_settings=COMMAND_LAST)
-@click.option("--vary", multiple=True, metavar="K=a,b,c", help=r"Values to try; \, is a comma within one.")
+@vary_option
+@click.option(
+    "--space", metavar="NAME", help="Search the usual settings of vllm, vllm-ascend, sglang or mindie."
+)
 @click.option(
     "--budget", type=click.IntRange(min=1), help="Measure this many combinations, chosen by Optuna."
 )
@@ -18,6 +21,7 @@ from optui.cli.setting_options import chosen_settings
 @measuring_options
 def command(
     vary: tuple[str, ...],
+    space: str | None,
     budget: int | None,
     seed: int,
     fresh: bool,
@@ -26,17 +30,17 @@ def command(
     presets: tuple[str, ...],
     **values: Any,
 ) -> None:
-    """Find the best combination of settings for a command.
+    """Find the best combination of settings for a command or a server.
 
     --set, --unset and --preset apply to every arm, the baseline too. The same command line goes on with
     an interrupted sweep.
     """
-    from optui.experiments.space import parse_space
+    from optui.experiments.space import parse_sweep
 
     options = MeasuringOptions(**values)
     if options.resume is not None:
         resume(options, options.resume)
         return
-    space = parse_space(vary)
     baseline, cautions = chosen_settings(assignments, removals, presets)
-    measure(options, cautions, fresh=fresh, space=space, baseline=baseline, budget=budget, seed=seed)
+    sweep = parse_sweep(vary, space, baseline, budget)
+    measure(options, cautions, fresh=fresh, baseline=baseline, seed=seed, **sweep._asdict())

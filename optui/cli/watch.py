@@ -8,6 +8,7 @@ import click
 
 from optui.cli.choosing import PATH, base_rank_option, cluster_option, encoding_option, rank_option
 from optui.cli.screen import open_screen, require_terminal, screen_options
+from optui.cli.setting_options import chosen_settings, set_option, vary_option
 from optui.cli.workload_options import WorkloadOptions, chosen_command, workload_options
 
 
@@ -22,6 +23,8 @@ from optui.cli.workload_options import WorkloadOptions, chosen_command, workload
 @rank_option
 @encoding_option
 @cluster_option
+@set_option
+@vary_option
 @workload_options
 @screen_options
 @click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="[-- COMMAND...]")
@@ -30,6 +33,9 @@ def command(baseline: Path | None, base_rank: int | None, **options: Any) -> Non
     from optui.captures.selection import select
     from optui.captures.vendor import other_readers
     from optui.environment.source import read_environment
+    from optui.experiments.checks import check_measuring
+    from optui.experiments.experiment import Plan
+    from optui.experiments.space import parse_sweep
     from optui.experiments.workload import WorkloadExecutor
     from optui.hardware.resolve import resolve_chip
     from optui.tui.options import WatchOptions
@@ -40,11 +46,13 @@ def command(baseline: Path | None, base_rank: int | None, **options: Any) -> Non
         resolve_chip(name=options["soc"])
     if options["pid"]:
         read_environment(options["pid"])
-    job, counts = chosen_command(
-        WorkloadOptions(**{field.name: options.pop(field.name) for field in fields(WorkloadOptions)})
-    )
+    workload = WorkloadOptions(**{field.name: options.pop(field.name) for field in fields(WorkloadOptions)})
+    job, counts = chosen_command(workload)
+    settings, _ = chosen_settings(options.pop("assignments"), (), ())
+    sweep = parse_sweep(options["vary"], None, settings, None)._asdict() if options["vary"] else {}
+    check_measuring(job)
     if job.command:
-        WorkloadExecutor(job)
+        WorkloadExecutor(job).review(Plan(baseline=settings, profiles=workload.profile, **sweep))
     pinned = None
     if baseline or base_rank is not None:
         selection = select(
@@ -53,4 +61,8 @@ def command(baseline: Path | None, base_rank: int | None, **options: Any) -> Non
         if not ((readers := other_readers(selection.captures[0])) and readers.memory):
             selection.require_tasks()
         pinned = selection.run if base_rank is None else selection.run.only(base_rank)
-    open_screen(WatchOptions(baseline=pinned, job=job, **counts | options))
+    open_screen(
+        WatchOptions(
+            baseline=pinned, job=job, settings=settings, profile=workload.profile, **counts | options
+        )
+    )

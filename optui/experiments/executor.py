@@ -2,11 +2,15 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import msgspec
 
+from optui.experiments.limits import Limit
+
+UNNAMED_METRIC = "value"
 Settings = dict[str, str | None]
 """Names and their text values. None removes a name."""
 
@@ -18,9 +22,15 @@ class Subject(msgspec.Struct, frozen=True):
     """Names the executor: `workload`, `bench`."""
     title: str
     metric: str
+    """The objective, in words."""
     higher_is_better: bool = False
     details: dict[str, Any] = {}
     """JSON values from which the executor can be made again."""
+    objective: str = UNNAMED_METRIC
+    """The name of the metric that arms are ranked by."""
+    limits: tuple[Limit, ...] = ()
+    serves: bool = False
+    """A trial is one load on a server, which keeps running for the next trial where it can."""
 
 
 class Overwrite(msgspec.Struct, frozen=True):
@@ -36,6 +46,7 @@ class Outcome(msgspec.Struct, frozen=True, omit_defaults=True):
     """One trial's result: a value, or else an error."""
 
     value: float | None = None
+    """The objective's."""
     error: str | None = None
     last_lines: tuple[str, ...] = ()
     folder: str | None = None
@@ -45,10 +56,18 @@ class Outcome(msgspec.Struct, frozen=True, omit_defaults=True):
     """The catalogue's and the edited variables, as the workload's main process got them."""
     details: dict[str, Any] = {}
     """Any other JSON values that the executor wants kept."""
-    unit: str | None = None
-    """The unit of a value read from the output; empty for a plain number, and None if it is not known."""
+    metrics: dict[str, float] = {}
+    """Every metric by its name. The runner adds the objective if only `value` holds it."""
+    units: dict[str, str] = {}
+    """Those of the metrics that were read from the output; empty for a plain number."""
     printed: str | None = None
-    """The figure as the workload printed it, if it was converted to the experiment's unit."""
+    """The objective as the workload printed it, if it was converted to the experiment's unit."""
+    command: str | None = None
+    """What ran, as a line for a shell."""
+    cautions: tuple[str, ...] = ()
+    """Reasons to doubt the figures."""
+    failed_to_start: bool = False
+    """The server never became healthy, so no load can be measured under these settings."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +79,13 @@ class TrialRequest:
     cancelled: threading.Event
     """Once this is set, return soon. A failure returned after it is not recorded."""
     log: Callable[[str], None]
+    announce: Callable[[str], None] = lambda step: None
+    """Tells the user what a long trial is doing."""
+    until_restart: ExitStack = field(default_factory=ExitStack)
+    """Keep a server in this. The runner closes it when the next trial needs a fresh start, and at the end."""
+    warms_up: bool = False
+    profiles: bool = False
+    """This trial is run for its capture, and its figures do not count."""
 
 
 class TrialExecutor(Protocol):

@@ -1,6 +1,7 @@
 """The record of an experiment: its plan and the trials so far. Every value here is an immutable snapshot."""
 
 import math
+from collections.abc import Iterable
 from typing import Literal
 
 import msgspec
@@ -17,8 +18,16 @@ BASELINE = 0
 ExperimentState = Literal["running", "done", "cancelled", "interrupted", "failed"]
 
 
+class Ramp(msgspec.Struct, frozen=True):
+    """A range of load, in which to find the highest that meets the limits."""
+
+    name: str
+    low: float
+    high: float
+
+
 class Plan(msgspec.Struct, frozen=True):
-    """Either `arms` to compare with the baseline, or a `space` to tune over."""
+    """Either `arms` to compare with the baseline, or a `space` and a `ramp` to tune over."""
 
     arms: tuple[Settings, ...] = ()
     space: dict[str, tuple[str, ...]] = {}
@@ -29,11 +38,15 @@ class Plan(msgspec.Struct, frozen=True):
     repeat: int = DEFAULT_REPEAT
     warmup: int = DEFAULT_WARMUP
     seed: int = 0
+    ramp: Ramp | None = None
+    """Searched for the baseline's settings, and for each combination of the space."""
+    profiles: bool = False
+    """At the end, the baseline and the best arm each run once more under the profiler."""
 
     def __post_init__(self) -> None:
         if self.repeat < 1 or self.warmup < 0 or (self.budget is not None and self.budget < 1):
             raise OptuiError("Repeats and the budget must be 1 or more, and warm-up runs 0 or more.")
-        if self.arms and self.space:
+        if self.arms and self.is_sweep:
             raise OptuiError("A plan compares given settings or searches a space, not both.")
         for name, values in self.space.items():
             if not values or len(set(values)) < len(values):
@@ -44,8 +57,17 @@ class Plan(msgspec.Struct, frozen=True):
             )
 
     @property
+    def is_sweep(self) -> bool:
+        return bool(self.space or self.ramp)
+
+    @property
     def combinations(self) -> int:
         return math.prod(map(len, self.space.values())) if self.space else len(self.arms)
+
+    @property
+    def is_sampled(self) -> bool:
+        """Optuna chooses the combinations, since the budget does not cover them all."""
+        return self.size < self.combinations
 
     @property
     def size(self) -> int:
@@ -60,6 +82,7 @@ class Block(msgspec.Struct, frozen=True):
     """The first is the baseline, `{}`; the others hold only what they change."""
     confirms: bool = False
     """This block measures a sweep's winner again."""
+    profiles: bool = False
 
 
 class Skipped(msgspec.Struct, frozen=True):
@@ -73,6 +96,8 @@ class Trial(msgspec.Struct, frozen=True):
     round: int
     """Negative for a warm-up."""
     outcome: Outcome
+    start: int | None = None
+    """Which start of the server it ran on, from 1."""
 
 
 class Experiment(msgspec.Struct, frozen=True):
@@ -86,16 +111,22 @@ class Experiment(msgspec.Struct, frozen=True):
     trials: tuple[Trial, ...] = ()
     error: str | None = None
     """Why the state is `failed`."""
+    pruned: tuple[tuple[int, int], ...] = ()
+    """The block and arm of those that were stopped early, because they could not win."""
 
     @property
     def resumable(self) -> bool:
         return self.state not in ("running", "done")
 
     @property
-    def unit(self) -> str | None:
-        """That of the first measured value. The later ones are converted to it."""
-        measured = (trial.outcome for trial in self.trials if trial.round >= 0)
-        return next((outcome.unit for outcome in measured if outcome.value is not None), None)
+    def units(self) -> dict[str, str]:
+        """That of each metric's first measured value. The later ones are converted to it."""
+        measured = (trial.outcome for trial in reversed(self.trials) if trial.round >= 0)
+        return {name: unit for outcome in measured for name, unit in outcome.units.items()}
+
+    @property
+    def baseline_has_worked(self) -> bool:
+        return any(trial.arm == BASELINE and trial.outcome.error is None for trial in self.trials)
 
     def settings_of(self, trial: Trial) -> Settings:
         return self.blocks[trial.block].arms[trial.arm]
@@ -110,11 +141,12 @@ class Experiment(msgspec.Struct, frozen=True):
         return groups
 
 
-def samples(trials: list[Trial]) -> tuple[float, ...]:
-    return tuple(t.outcome.value for t in trials if t.round >= 0 and t.outcome.value is not None)
+def samples(trials: Iterable[Trial], metric: str | None = None) -> tuple[float, ...]:
+    """The measured values of a metric, which by default is the objective."""
+    outcomes = (trial.outcome for trial in trials if trial.round >= 0)
+    values = (outcome.metrics.get(metric) if metric else outcome.value for outcome in outcomes)
+    return tuple(value for value in values if value is not None)
 
 
-def given_up(arm: int, trials: list[Trial]) -> bool:
-    """One failure rules an arm out. Everything rests on the baseline, so it goes on if it ever worked."""
-    failures = sum(trial.outcome.error is not None for trial in trials)
-    return failures > 0 and (arm != BASELINE or failures == len(trials))
+def has_failed(trials: Iterable[Trial]) -> bool:
+    return any(trial.outcome.error is not None for trial in trials)

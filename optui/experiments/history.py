@@ -16,8 +16,9 @@ from optui.config import data_folder
 from optui.errors import OptuiError, explain
 from optui.experiments.executor import Subject
 from optui.experiments.experiment import Experiment, Plan, Trial
+from optui.experiments.migration import migrate, upgraded
 
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
 _SCHEMA = (
     "CREATE TABLE experiments (id INTEGER PRIMARY KEY AUTOINCREMENT, state TEXT NOT NULL, record TEXT)",
     "CREATE TABLE trials (id INTEGER PRIMARY KEY, experiment INTEGER NOT NULL, record TEXT NOT NULL)",
@@ -52,7 +53,7 @@ class History:
     def unfinished_sweeps(self) -> list[Experiment]:
         """Sweeps that can be resumed, newest first."""
         found = self._select("WHERE state != ? ORDER BY id DESC", "done")
-        return [each for each in found if each.plan.space and each.blocks and each.resumable]
+        return [each for each in found if each.plan.is_sweep and each.blocks and each.resumable]
 
     def create(self, subject: Subject, plan: Plan) -> Experiment:
         """Store a new experiment, claimed by this process until `release`."""
@@ -96,7 +97,7 @@ class History:
         if not self.path.exists():
             return []
         with self._transaction(write=False) as database:
-            if database.execute("PRAGMA user_version").fetchone()[0] == 0:
+            if _version(database) == 0:
                 return []
             rows = database.execute(f"SELECT id, record FROM experiments {clause}", (argument,)).fetchall()
             return [self._load(database, number, record) for number, record in rows]
@@ -105,9 +106,10 @@ class History:
         rows = database.execute("SELECT record FROM trials WHERE experiment = ? ORDER BY id", (number,))
         try:
             fields = json.loads(record) | {"trials": [json.loads(text) for (text,) in rows]}
-            experiment = msgspec.convert(fields, Experiment)
+            # Reading never writes, so that a history on a read-only disk still opens.
+            experiment = msgspec.convert(upgraded(fields) if _version(database) == 1 else fields, Experiment)
             experiment.by_arm()
-        except (ValueError, TypeError, KeyError, msgspec.ValidationError) as error:
+        except (ValueError, TypeError, KeyError, AttributeError, msgspec.ValidationError) as error:
             raise self._damaged(f"experiment {number}: {error}") from None
         if experiment.state == "running" and not self._is_claimed(number):
             return replace(experiment, state="interrupted")
@@ -136,17 +138,20 @@ class History:
                 "Check that the disk has room and can be written, or set XDG_DATA_HOME to another folder."
             ) from None
 
-    def _check_schema(self, database: sqlite3.Connection, create: bool) -> None:
-        version = database.execute("PRAGMA user_version").fetchone()[0]
+    def _check_schema(self, database: sqlite3.Connection, write: bool) -> None:
+        version = _version(database)
         if version > SCHEMA_VERSION:
             raise OptuiError(
                 f"The history {self.path} was written by a newer optui (schema {version}; this one reads "
                 f"{SCHEMA_VERSION}) and is left as it is. Upgrade optui, or set XDG_DATA_HOME elsewhere."
             )
-        if version < SCHEMA_VERSION:
+        if version == 1 and write:
+            migrate(database)
+            database.execute(f"PRAGMA user_version = {SCHEMA_VERSION}")
+        if version < 1:
             if database.execute("SELECT 1 FROM sqlite_master").fetchone():
                 raise self._damaged("it is some other database")
-            for statement in _SCHEMA if create else ():
+            for statement in _SCHEMA if write else ():
                 database.execute(statement)
 
     def _damaged(self, cause: str) -> OptuiError:
@@ -176,6 +181,10 @@ class History:
                 return not _lock(file, fcntl.LOCK_SH)
         except FileNotFoundError:
             return False
+
+
+def _version(database: sqlite3.Connection) -> int:
+    return database.execute("PRAGMA user_version").fetchone()[0]
 
 
 def _lock(file: IO[bytes], mode: int) -> bool:

@@ -8,6 +8,8 @@ from collections import deque
 from collections.abc import Callable
 
 LONGEST_LINE = 65_536
+LAST_LINES = 20
+_KEPT_WIDTH = 400
 _STYLE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
@@ -33,6 +35,20 @@ class LineSplitter:
 
     def close(self) -> None:
         self.feed(b"", final=True)
+
+
+class LastLines:
+    """What is stored with a failed trial."""
+
+    def __init__(self) -> None:
+        self._lines: deque[str] = deque(maxlen=LAST_LINES)
+
+    def add(self, line: str) -> None:
+        if line.strip():
+            self._lines.append(line[:_KEPT_WIDTH])
+
+    def lines(self) -> tuple[str, ...]:
+        return tuple(self._lines)
 
 
 class LogBuffer:

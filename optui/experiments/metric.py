@@ -29,18 +29,22 @@ class MetricReading(NamedTuple):
     """As it was printed; empty for a plain number."""
 
 
+def compiled_pattern(pattern: str) -> re.Pattern[str]:
+    try:
+        return re.compile(pattern)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise OptuiError(f"The metric `{pattern}` is not a regular expression: {error}.") from None
+
+
 class OutputMetric:
-    """The number in the last match of a pattern: in its first group that matched, else in the whole.
+    """The number in the last match of a pattern: in `group`, else the first that matched, else the whole.
 
     A pattern cannot match every way in which a program may print its figure. Where a later line holds
     the figure and does not match, there is no result: the last match would be a plausible, stale number.
     """
 
-    def __init__(self, pattern: str) -> None:
-        try:
-            self._pattern = re.compile(pattern)
-        except (re.error, OverflowError, RecursionError) as error:
-            raise OptuiError(f"The metric `{pattern}` is not a regular expression: {error}.") from None
+    def __init__(self, pattern: str, group: str | None = None) -> None:
+        self._pattern, self._group = compiled_pattern(pattern), group
         self._last: _Match | None = None
         self._missed: str | None = None
         """Why a line after the last match makes it stale."""
@@ -60,8 +64,8 @@ class OutputMetric:
         return self._last.reading()
 
     def _last_match(self, line: str) -> "_Match | None":
-        matches = [match for match in self._pattern.finditer(line) if match[0]]
-        return _Match(matches[-1]) if matches else None
+        matches = [match for match in self._pattern.finditer(line) if match[self._group or 0]]
+        return _Match(matches[-1], self._group) if matches else None
 
     def _fault_in(self, line: str, last: "_Match", matched: bool) -> str | None:
         if _MAY_BE_NOT_FINITE.search(line) and self._hides_not_finite(line, last, matched):
@@ -93,10 +97,10 @@ class OutputMetric:
 class _Match:
     """A match of the user's pattern, and what its line says around it."""
 
-    def __init__(self, match: re.Match[str]) -> None:
+    def __init__(self, match: re.Match[str], group: str | None) -> None:
         self._match, self._line = match, match.string
-        group = next((index for index, text in enumerate(match.groups(), 1) if text is not None), 0)
-        self.start, self.end = match.span(group)
+        first = next((index for index, text in enumerate(match.groups(), 1) if text is not None), 0)
+        self.start, self.end = match.span(group or first)
 
     @cached_property
     def number(self) -> re.Match[str] | None:

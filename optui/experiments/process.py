@@ -38,6 +38,7 @@ def run_guarded(
     cwd: str | Path | None = None,
     timeout: float | None = None,
     names: Iterable[str] = (),
+    on_start: Callable[[int], None] = lambda pid: None,
 ) -> Exit:
     """Run to the end. No descendant survives this call or this process; `names` are variables to observe."""
     reader, writer = os.pipe()
@@ -64,7 +65,8 @@ def run_guarded(
         finally:
             os.close(writer)
         with guard:
-            answers = _converse(guard, json.dumps(request), output.fileno(), LineSplitter(on_line), cancelled)
+            lines = LineSplitter(on_line)
+            answers = _converse(guard, json.dumps(request), output.fileno(), lines, cancelled, on_start)
     answer = {key: value for line in answers.split(b"\n")[:-1] for key, value in json.loads(line).items()}
     if "error" in answer:
         return Exit(f"It could not be started. {answer['error']}")
@@ -78,7 +80,12 @@ def run_guarded(
 
 
 def _converse(
-    guard: subprocess.Popen[bytes], request: str, output: int, lines: LineSplitter, cancelled: threading.Event
+    guard: subprocess.Popen[bytes],
+    request: str,
+    output: int,
+    lines: LineSplitter,
+    cancelled: threading.Event,
+    on_start: Callable[[int], None],
 ) -> bytes:
     """Pass output on until the guard has ended; gives what the guard said."""
     assert guard.stdin and guard.stdout
@@ -98,6 +105,8 @@ def _converse(
             if source == output:
                 lines.feed(chunk)
             else:
+                if not answers and chunk.startswith(b'{"pid"'):
+                    on_start(json.loads(chunk.partition(b"\n")[0])["pid"])
                 answers, ended = answers + chunk, not chunk
     # What is left fits the pipe. Waiting for its end could hang on a process that cannot be killed.
     os.set_blocking(output, False)

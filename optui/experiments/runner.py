@@ -2,31 +2,49 @@
 
 from __future__ import annotations
 
-import math
 import threading
-from contextlib import suppress
+from collections.abc import Hashable
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from optui.errors import OptuiError, explain
-from optui.experiments.executor import Outcome, Settings, TrialExecutor, TrialRequest
-from optui.experiments.experiment import BASELINE, Experiment, ExperimentState, Plan, Trial, given_up
+from optui.experiments.executor import Outcome, Settings, TrialExecutor, TrialRequest, describe
+from optui.experiments.experiment import BASELINE, Experiment, ExperimentState, Plan, Trial
 from optui.experiments.history import History
+from optui.experiments.optimiser import should_prune
+from optui.experiments.schedule import Turn, is_due, turns
 from optui.experiments.search import next_block
-from optui.experiments.units import conversion
+from optui.experiments.settling import settled
 
 
 class Listener:
-    """Override what you need. Every method is called on the thread that called `Runner.run`."""
+    """Override what you need. All but a server's lines come on the thread that called `Runner.run`."""
 
     def trial_started(self, experiment: Experiment, settings: Settings, warmup: bool) -> None:
         """A trial is about to run; `settings` is empty for the baseline."""
+
+    def step_started(self, text: str) -> None:
+        """Something that takes a while has begun, such as starting a server."""
 
     def line_logged(self, line: str) -> None:
         """The trial printed a line. It is raw text: pass it through `visible` before showing it."""
 
     def trial_finished(self, experiment: Experiment, trial: Trial) -> None:
         """The trial is in the history and in this snapshot of the experiment."""
+
+
+@dataclass
+class _ServerStart:
+    key: Hashable = None
+    number: int | None = None
+    resources: ExitStack = field(default_factory=ExitStack)
+    warm_arms: set[tuple[int, int]] = field(default_factory=set)
+
+    def end(self) -> None:
+        self.key = None
+        self.resources.close()
 
 
 class Runner:
@@ -39,7 +57,9 @@ class Runner:
         self._cancelled = threading.Event()
         self._ending: ExperimentState = "cancelled"
         self._listener = Listener()
-        self._cold = bool(experiment.trials and experiment.plan.warmup)
+        self._is_cold = bool(experiment.trials and experiment.plan.warmup)
+        self._start = _ServerStart()
+        self._failed_starts: dict[Hashable, Outcome] = {}
 
     @classmethod
     def start(
@@ -50,7 +70,7 @@ class Runner:
         for settings in plan.arms:
             if reason := executor.objection({**plan.baseline, **settings}):
                 raise OptuiError(reason)
-        if plan.space and not fresh:
+        if plan.is_sweep and not fresh:
             for earlier in history.unfinished_sweeps():
                 if earlier.plan == plan and earlier.subject == executor.subject:
                     return cls.resume(executor, earlier.id, history)
@@ -76,6 +96,7 @@ class Runner:
         except (OptuiError, OSError) as failure:
             state, error = "failed", explain(failure)
         finally:
+            self._start.end()
             self.experiment = replace(self.experiment, state=state, error=error)
             # If this cannot be stored, the experiment reads as interrupted, with all its trials.
             with suppress(OptuiError):
@@ -97,61 +118,74 @@ class Runner:
         return False
 
     def _run_last_block(self) -> bool:
-        plan, index = self.experiment.plan, len(self.experiment.blocks) - 1
-        count = len(self.experiment.blocks[index].arms)
-        groups = self.experiment.by_arm()
-        for turn in range(-plan.warmup, plan.repeat):
-            # The order rotates, so that no arm always follows the same one or always runs first.
-            for arm in [(place + max(turn, 0)) % count for place in range(count)]:
-                trials = groups[index, arm]
-                if given_up(arm, trials) or any(trial.round == turn for trial in trials):
-                    continue
-                # Caches have cooled since an interruption, so one more warm-up comes first.
-                rounds = [-plan.warmup - 1, turn] if self._cold and turn >= 0 else [turn]
-                self._cold = False
-                for number in rounds:
-                    if (trial := self._run_trial(index, arm, number)) is None:
-                        return False
-                    trials.append(trial)
+        index, groups = len(self.experiment.blocks) - 1, self.experiment.by_arm()
+        for turn in turns(self.experiment, index):
+            trials = groups[index, turn.arm]
+            if not is_due(self.experiment, index, turn, trials):
+                continue
+            for number in [*self._warm_up_rounds(index, turn), turn.round]:
+                if (trial := self._run_trial(index, turn, number)) is None:
+                    return False
+                trials.append(trial)
+                if trial.outcome.error is not None and turn.start is not None:
+                    self._start.end()  # No other trial gets a server in whatever state the failure left it.
+                    break
+            if should_prune(self.experiment, index, turn.arm):
+                self.experiment = replace(
+                    self.experiment, pruned=(*self.experiment.pruned, (index, turn.arm))
+                )
+                self._history.update(self.experiment)
         return True
 
-    def _run_trial(self, block: int, arm: int, turn: int) -> Trial | None:
+    def _warm_up_rounds(self, index: int, turn: Turn) -> list[int]:
+        """Those that the schedule cannot foresee. This also moves on to the turn's start of the server."""
+        warmup = self.experiment.plan.warmup
+        if turn.start is None:
+            # Caches have cooled since an interruption, so one more warm-up comes first.
+            is_cold, self._is_cold = self._is_cold and turn.round >= 0, False
+            return [-warmup - 1] if is_cold else []
+        if turn.start != self._start.key:
+            self._start.end()
+            number = max((trial.start or 0 for trial in self.experiment.trials), default=0) + 1
+            self._start = _ServerStart(turn.start, number)
+        if (index, turn.arm) in self._start.warm_arms:
+            return []
+        self._start.warm_arms.add((index, turn.arm))
+        return list(range(-warmup, 0))
+
+    def _run_trial(self, index: int, turn: Turn, number: int) -> Trial | None:
         if self._cancelled.is_set():
             return None
         experiment = self.experiment
-        settings = experiment.blocks[block].arms[arm]
-        name = "baseline" if arm == BASELINE else f"arm{arm}"
-        label = f"{len(experiment.trials) + 1:03}-{name}"
-        if turn < 0:
-            label += "-warmup"
-        self._listener.trial_started(experiment, settings, turn < 0)
-        merged = {**experiment.plan.baseline, **settings}
-        outcome = self._executor.run(
-            TrialRequest(merged, experiment.id, label, self._cancelled, self._listener.line_logged)
+        self._listener.trial_started(experiment, experiment.blocks[index].arms[turn.arm], number < 0)
+        outcome = self._failed_starts.get(turn.start) or self._executor.run(
+            self._request(index, turn, number)
         )
-        if outcome.error is None and (outcome.value is None or not math.isfinite(outcome.value)):
-            outcome = replace(outcome, error=f"The measured value is {outcome.value}.")
-        if outcome.error is None and turn >= 0:
-            outcome = _in_unit(outcome, experiment.unit)
-        if outcome.error is not None:
-            if self._cancelled.is_set():
-                return None
-            outcome = replace(outcome, value=None)
-        trial = Trial(block, arm, turn, outcome)
+        outcome = settled(outcome, experiment, is_measured=number >= 0)
+        if outcome.error is not None and self._cancelled.is_set():
+            return None
+        if outcome.failed_to_start:
+            self._failed_starts[turn.start] = outcome
+        if outcome.error is not None and turn.start is not None:
+            number = turn.round  # A server's failed warm-up uses the turn up, so that it is not due for ever.
+        trial = Trial(index, turn.arm, number, outcome, self._start.number)
         self.experiment = replace(experiment, trials=(*experiment.trials, trial))
         self._history.add_trial(experiment.id, trial)
         self._listener.trial_finished(self.experiment, trial)
         return trial
 
-
-def _in_unit(outcome: Outcome, unit: str | None) -> Outcome:
-    """The outcome converted to the unit of the earlier trials, or failed if it cannot be."""
-    if unit is None or outcome.unit in (None, unit) or outcome.value is None:
-        return outcome
-    printed = f"{outcome.value:g} {outcome.unit}".strip()
-    factor = conversion(outcome.unit or "", unit)
-    if factor is None:
-        earlier = f"are in {unit}" if unit else "have no unit"
-        error = f"It printed {printed}, and earlier trials {earlier}. Make the workload print one unit."
-        return replace(outcome, error=error)
-    return replace(outcome, value=outcome.value * factor, unit=unit, printed=printed)
+    def _request(self, index: int, turn: Turn, number: int) -> TrialRequest:
+        experiment, block = self.experiment, self.experiment.blocks[index]
+        settings = block.arms[turn.arm]
+        label = f"{len(experiment.trials) + 1:03}-{'baseline' if turn.arm == BASELINE else f'arm{turn.arm}'}"
+        return TrialRequest(
+            {**experiment.plan.baseline, **settings},
+            experiment.id,
+            f"{label}-warmup" if number < 0 and turn.start is None else label,
+            self._cancelled,
+            self._listener.line_logged,
+            announce=lambda step: self._listener.step_started(f"{describe(settings)}: {step}"),
+            until_restart=self._start.resources,
+            warms_up=number < 0,
+            profiles=block.profiles,
+        )

@@ -6,34 +6,56 @@ import random
 from collections.abc import Callable, Iterator
 
 from optui.experiments.executor import Settings
-from optui.experiments.experiment import BASELINE, Block, Experiment, Skipped, given_up
-from optui.experiments.leaderboard import costs, standings
-from optui.experiments.verdict import Verdict
+from optui.experiments.experiment import Block, Experiment, Ramp, Skipped
+from optui.experiments.leaderboard import deciding_row, standings
+from optui.experiments.optimiser import SEARCH_BLOCK, proposals
+from optui.experiments.ramp import next_load
 
 Objection = Callable[[Settings], str | None]
 
-SEARCH_BLOCK = 4
-"""Combinations that Optuna proposes at a time; they share one set of baseline trials."""
-_PROPOSALS = 40
+MOST_CONFIRMATIONS = 3
+"""Each one is another chance for luck to name a winner."""
 _MOST_SKIPPED = 10_000
 
 
 def next_block(experiment: Experiment, objection: Objection) -> tuple[Block | None, list[Skipped]]:
     """The next arms to measure, or None at the end, and the invalid combinations met on the way."""
     plan, blocks = experiment.plan, experiment.blocks
-    if not plan.space:
-        if blocks:
-            return None, []
-        return Block(({}, *(arm for arm in plan.arms if arm))), []
-    if blocks and blocks[-1].confirms:
+    if blocks and blocks[-1].profiles:
         return None, []
-    tried = [arm for block in blocks for arm in block.arms[1:]]
-    wanted = plan.size - len(tried)
+    if not plan.is_sweep:
+        return (_profiling(experiment) if blocks else Block(({}, *filter(None, plan.arms)))), []
+    arms: list[Settings] = []
+    skipped: list[Skipped] = []
+    if not any(block.confirms for block in blocks):
+        if plan.ramp:
+            arms, skipped = _ramp_step(experiment, plan.ramp, objection)
+        else:
+            arms, skipped = _new_combinations(
+                experiment, objection, SEARCH_BLOCK if plan.is_sampled else plan.size
+            )
+    if arms:
+        return Block(({}, *arms)), skipped
+    return _confirmation(experiment) or _profiling(experiment), skipped
+
+
+def tried_combinations(experiment: Experiment) -> list[Settings]:
+    """Of the space, without the load that a ramp adds."""
+    names = experiment.plan.space.keys()
+    arms = (arm for block in experiment.blocks for arm in block.arms[1:] if names and names <= arm.keys())
+    distinct = dict.fromkeys(tuple(arm[name] for name in names) for arm in arms)
+    return [dict(zip(names, values, strict=True)) for values in distinct]
+
+
+def _new_combinations(
+    experiment: Experiment, objection: Objection, most: int
+) -> tuple[list[Settings], list[Skipped]]:
+    plan, tried = experiment.plan, tried_combinations(experiment)
+    wanted = min(most, plan.size - len(tried))
     candidates = _grid(plan.space)
-    if plan.size < plan.combinations:
-        wanted = min(wanted, SEARCH_BLOCK)
+    if plan.is_sampled:
         # Optuna repeats itself once it has a favourite; the shuffled grid then fills the block.
-        candidates = itertools.chain(_proposals(experiment), _shuffled(plan.space, plan.seed))
+        candidates = itertools.chain(proposals(experiment), _shuffled(plan.space, plan.seed))
     seen = {frozenset(arm.items()) for arm in [*tried, *(item.settings for item in experiment.skipped)]}
     arms: list[Settings] = []
     skipped: list[Skipped] = []
@@ -48,39 +70,58 @@ def next_block(experiment: Experiment, objection: Objection) -> tuple[Block | No
             skipped.append(Skipped(settings, reason))
         else:
             arms.append(settings)
-    if not arms:
-        return _confirmation(experiment), skipped
-    return Block(({}, *arms)), skipped
+    return arms, skipped
 
 
-def progress(experiment: Experiment) -> tuple[int, int]:
-    """Trials finished, and the most there can be in all. The second shrinks as arms fail or are skipped."""
-    plan, blocks, done = experiment.plan, experiment.blocks, len(experiment.trials)
-    if experiment.state == "done":
-        return done, done
-    rounds = plan.warmup + plan.repeat
-    left = sum(
-        rounds - len({trial.round for trial in trials if trial.round >= -plan.warmup})
-        for (_, arm), trials in experiment.by_arm().items()
-        if not given_up(arm, trials)
-    )
-    if plan.space and not (blocks and blocks[-1].confirms):
-        possible = min(plan.size, plan.combinations - len(experiment.skipped))
-        arms = possible - sum(len(block.arms) - 1 for block in blocks)
-        baselines = math.ceil(arms / SEARCH_BLOCK) if plan.size < plan.combinations else min(arms, 1)
-        left += (arms + baselines + 2) * rounds
-    elif not blocks:
-        left += (len(plan.arms) + 1) * rounds
-    return done, done + left
+def _ramp_step(
+    experiment: Experiment, ramp: Ramp, objection: Objection
+) -> tuple[list[Settings], list[Skipped]]:
+    """The baseline's own settings climb first, so that a gain from more load is not credited to a flag."""
+
+    def others(settings: Settings) -> Settings:
+        return {name: text for name, text in settings.items() if name != ramp.name}
+
+    current = others(experiment.blocks[-1].arms[-1]) if experiment.blocks else {}
+    feasible = {
+        float(row.settings[ramp.name] or 0): row.is_feasible
+        for row in standings(experiment)
+        if ramp.name in row.settings and others(row.settings) == current
+    }
+    skipped = []
+    if load := next_load(ramp, feasible):
+        arm = current | {ramp.name: load}
+        if not (reason := objection(experiment.plan.baseline | arm)):
+            return [arm], []
+        skipped.append(Skipped(arm, reason))
+    combinations, invalid = _new_combinations(experiment, objection, 1)
+    return [each | {ramp.name: next_load(ramp, {})} for each in combinations], skipped + invalid
 
 
 def _confirmation(experiment: Experiment) -> Block | None:
-    rows = standings(experiment)
-    best = rows[0]
-    baseline_works = any(t.arm == BASELINE and t.outcome.error is None for t in experiment.trials)
-    if not best.settings or best.comparison.verdict is Verdict.FAILED or not baseline_works:
+    """The best feasible arm is measured again. If it then misses a limit, the next best gets its turn."""
+    rows, subject = standings(experiment), experiment.subject
+    if earlier := [block for block in experiment.blocks if block.confirms]:
+        last = next(row for row in rows if row.settings == earlier[-1].arms[-1])
+        if last.is_feasible or not (subject.limits or subject.serves) or len(earlier) == MOST_CONFIRMATIONS:
+            return None
+    best = next((row for row in rows if row.is_feasible), None)
+    if best is None or best.confirmed or any(block.arms[-1] == best.settings for block in earlier):
         return None
-    return Block(({}, best.settings), confirms=True)
+    if not best.settings:
+        # A server's baseline has so far had only one start, which may have been a lucky one.
+        return Block(({},), confirms=True) if subject.serves else None
+    return (
+        Block(({}, best.settings), confirms=True)
+        if experiment.baseline_has_worked or subject.serves
+        else None
+    )
+
+
+def _profiling(experiment: Experiment) -> Block | None:
+    if not (experiment.plan.profiles and experiment.baseline_has_worked):
+        return None
+    best = deciding_row(standings(experiment))
+    return Block(({}, best.settings) if best.settings and best.has_result else ({},), profiles=True)
 
 
 def _grid(space: dict[str, tuple[str, ...]]) -> Iterator[Settings]:
@@ -99,23 +140,3 @@ def _shuffled(space: dict[str, tuple[str, ...]], seed: int) -> Iterator[Settings
             index, choice = divmod(index, len(values))
             settings[name] = values[choice]
         yield dict(settings)
-
-
-def _proposals(experiment: Experiment) -> Iterator[Settings]:
-    import optuna
-
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    plan = experiment.plan
-    choices: dict[str, optuna.distributions.BaseDistribution] = {
-        name: optuna.distributions.CategoricalDistribution(values) for name, values in plan.space.items()
-    }
-    sampler = optuna.samplers.TPESampler(
-        seed=(plan.seed + len(experiment.blocks)) % 2**32, n_startup_trials=SEARCH_BLOCK
-    )
-    study = optuna.create_study(sampler=sampler)
-    rows = standings(experiment)
-    for row, cost in zip(rows, costs(rows, experiment.subject.higher_is_better), strict=True):
-        if row.settings:
-            study.add_trial(optuna.trial.create_trial(params=row.settings, distributions=choices, value=cost))
-    for _ in range(_PROPOSALS):
-        yield dict(study.ask(choices).params)

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from statistics import fmean, median, variance
+from typing import NamedTuple
 
 # Stricter than 95%, so that false verdicts stay under 5% when the noise is skewed or coarse.
 CONFIDENCE = 0.98
+LIMIT_CONFIDENCE = 0.95
 FEWEST_SAMPLES = 3
 SMALLEST_CHANGE = 0.01
 """A smaller change is never called better or worse, however steady the measurements."""
@@ -34,6 +36,45 @@ class Judgement:
     high: float | None = None
 
 
+class StartNoise(NamedTuple):
+    """How a metric's logarithm varies between runs that each had a fresh start of the server."""
+
+    variance: float
+    freedom: int
+
+
+class _Doubt(NamedTuple):
+    """The variance of a mean, and its degrees of freedom."""
+
+    variance: float
+    freedom: int
+
+
+def start_noise(groups: Sequence[Sequence[float]]) -> StartNoise | None:
+    """Pooled over arms. Each value of a group is from a start of its own."""
+    usable = [_logarithms(values) for values in groups if len(values) > 1 and min(values) > 0]
+    if not (freedom := sum(len(values) - 1 for values in usable)):
+        return None
+    return StartNoise(sum(variance(values) * (len(values) - 1) for values in usable) / freedom, freedom)
+
+
+def interval(values: Sequence[float], noise: StartNoise | None = None) -> tuple[float, float] | None:
+    """Student's interval for one arm's typical value, widened to hold the median.
+
+    It is taken on the logarithms if all values are positive. Give `noise` for values that share one start.
+    """
+    if len(values) < 2:
+        return None
+    risk, middle = 1 - LIMIT_CONFIDENCE, median(values)
+    if min(values) <= 0:
+        margin = _margin([_doubt(values)], risk)
+        return min(middle, fmean(values) - margin), max(middle, fmean(values) + margin)
+    # Relative to the median, so that equal values give exactly that value.
+    logarithms = _logarithms([value / middle for value in values])
+    shift, margin = fmean(logarithms), _margin([_doubt(logarithms, noise)], risk)
+    return middle * min(1, _exp(shift - margin)), middle * max(1, _exp(shift + margin))
+
+
 def compare(
     baseline: Sequence[float],
     new: Sequence[float],
@@ -41,11 +82,12 @@ def compare(
     higher_is_better: bool = False,
     comparisons: int = 1,
     baseline_median: float | None = None,
+    noise: StartNoise | None = None,
 ) -> Judgement:
     """Welch's interval on the logarithms, widened (Bonferroni) when it is one of several `comparisons`.
 
     The interval is also widened to hold the ratio, so that no verdict can contradict the medians. Give
-    `baseline_median` if the one on show is not that of `baseline`.
+    `baseline_median` if the one on show is not that of `baseline`, and `noise` if `new` is from one start.
     """
     if not new:
         return Judgement(None)
@@ -56,9 +98,9 @@ def compare(
         return Judgement(Verdict.UNCLEAR)
     if min(len(baseline), len(new)) < FEWEST_SAMPLES:
         return Judgement(Verdict.UNCLEAR, ratio)
-    before, after = [math.log(value) for value in baseline], [math.log(value) for value in new]
+    before, after = _logarithms(baseline), _logarithms(new)
     shift = fmean(after) - fmean(before)
-    margin = _margin(before, after, (1 - CONFIDENCE) / comparisons)
+    margin = _margin([_doubt(before), _doubt(after, noise)], (1 - CONFIDENCE) / comparisons)
     low, high = min(ratio, _exp(shift - margin)), max(ratio, _exp(shift + margin))
     change = min(abs(ratio - 1), abs(_exp(shift) - 1))
     verdict = Verdict.UNCLEAR
@@ -69,8 +111,19 @@ def compare(
     return Judgement(verdict, ratio, low, high)
 
 
-def _margin(before: list[float], after: list[float], risk: float) -> float:
-    parts = [(variance(values) / len(values), len(values) - 1) for values in (before, after)]
+def _logarithms(values: Sequence[float]) -> list[float]:
+    return [math.log(value) for value in values]
+
+
+def _doubt(values: Sequence[float], noise: StartNoise | None = None) -> _Doubt:
+    within = variance(values)
+    own = _Doubt(within / len(values), len(values) - 1)
+    # Repeats on one start average out only the part of the noise that is within a start.
+    between = noise.variance - within if noise else 0
+    return _Doubt(own.variance + between, noise.freedom) if noise and between > 0 else own
+
+
+def _margin(parts: list[_Doubt], risk: float) -> float:
     total = sum(part for part, _ in parts)
     if total == 0:
         return 0.0

@@ -23,15 +23,15 @@ class Sighting(TypedDict):
 
 
 class Witness:
-    """Samples this process's descendants, and keeps only the named variables."""
+    """Samples the descendants of a process, by default this one, and keeps only the named variables."""
 
-    def __init__(self, names: Iterable[str]) -> None:
-        self._names = frozenset(names)
+    def __init__(self, names: Iterable[str], ancestor: psutil.Process | None = None) -> None:
+        self._names, self._ancestor = frozenset(names), ancestor or psutil.Process()
         self._seen: dict[int, Sighting] = {}
 
     def look(self) -> None:
         now = time.monotonic()
-        for process in psutil.Process().children(recursive=True):
+        for process in self._ancestor.children(recursive=True):
             earlier = self._seen.get(process.pid)
             if earlier:
                 earlier["last"] = now

@@ -33,6 +33,11 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def figure(value: float) -> str:
+    """A measured number for prose: four significant digits, or all of a large one."""
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
 def duration(microseconds: float) -> str:
     """A time for prose, in the unit that keeps it short."""
     for unit, size in (("s", 1e6), ("ms", 1e3)):

@@ -21,6 +21,7 @@ from optui.environment.edits import Edits
 from optui.environment.source import read_environment
 from optui.errors import OptuiError, explain
 from optui.experiments.history import History
+from optui.experiments.parameters import ParameterKind, of_kind
 from optui.live.choice import Choice
 from optui.live.experiment_slot import ExperimentSlot
 from optui.live.failure_log import log_failure
@@ -100,6 +101,8 @@ class OptuiApp(App[None], inherit_bindings=False):
             options.encoding,
         )
         self.edits = Edits(read_environment(options.pid))
+        for name, text in of_kind(options.settings, ParameterKind.VARIABLE).items():
+            self.edits.set(name, text or "")
         self.slot = ExperimentSlot(History(options.history), lambda: self._post(SlotChanged()))
         self._quit_by_user = False
         keys = Keymap(self.config.keys, (MainScreen, Grid, *TABS, *PANELS))

@@ -1,12 +1,20 @@
 """How the screen was asked to start."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from optui.captures.discovery import is_in_capture
 from optui.captures.runs import Run
 from optui.captures.selection import RankChoice
-from optui.experiments.workload import MeasuredCommand
+from optui.experiments.executor import Settings
+from optui.experiments.job import MeasuredCommand
+
+
+@dataclass(frozen=True)
+class ExampleServer:
+    job: MeasuredCommand
+    sweep: str
+    """What the prompt for a sweep suggests."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +34,11 @@ class WatchOptions:
     cluster: str | None = None
     theme: str | None = None
     ascii: bool = False
+    settings: Settings = field(default_factory=dict)
+    """Staged from the start."""
+    vary: tuple[str, ...] = ()
+    profile: bool = False
+    example_server: ExampleServer | None = None
 
     @property
     def root(self) -> Path:

@@ -6,8 +6,9 @@ import psutil
 
 from optui.experiments.executor import Outcome, Subject
 from optui.experiments.experiment import Plan
+from optui.experiments.job import MeasuredCommand
 from optui.experiments.runner import Runner
-from optui.experiments.workload import MeasuredCommand, WorkloadExecutor
+from optui.experiments.workload import WorkloadExecutor
 
 OPTUI = (sys.executable, "-m", "optui")
 # A made-up table in the shape of torch_npu's; %s is the one task's duration.

@@ -1,4 +1,5 @@
 import json
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -7,9 +8,10 @@ import pytest
 
 from optui.config import config_file
 from optui.experiments.experiment import Plan
+from optui.experiments.job import MeasuredCommand
 from optui.experiments.leaderboard import standings
 from optui.experiments.runner import Runner
-from optui.experiments.workload import MeasuredCommand, WorkloadExecutor
+from optui.experiments.workload import WorkloadExecutor
 from tests.build import torch_npu_capture
 from tests.experiments.support import Synthetic
 
@@ -38,6 +40,11 @@ def test_run_and_its_history(cli_json):
         "verdict": "better",
         "overwritten": [],
         "measured_median": None,
+        "metrics": {"value": 150},
+        "feasible": True,
+        "limits": [],
+        "chosen": True,
+        "command": "RATE=150 " + shlex.join(RATE[RATE.index("--") + 1 :]),
     }
     (stored,) = cli_json("history")["rows"]
     assert (stored["state"], stored["settings"], stored["verdict"]) == ("done", {"RATE": "150"}, "better")
@@ -77,7 +84,7 @@ def test_force_runs_a_doubtful_value_with_a_note(cli_json):
 
 def test_resuming_by_id_restores_the_command_and_its_variables(cli_json, monkeypatch):
     monkeypatch.setenv("HCCL_BUFFSIZE", "300")
-    job = MeasuredCommand(("sh", "-c", "echo $HCCL_BUFFSIZE"), metric=r"\d+")
+    job = MeasuredCommand(("sh", "-c", "echo $HCCL_BUFFSIZE"), patterns=(r"\d+",))
     runner = Runner.start(WorkloadExecutor(job), Plan(space={"HCCL_BUFFSIZE": ("400",)}, repeat=1, warmup=0))
     runner.cancel()
     runner.run()
@@ -192,13 +199,13 @@ def test_the_example_workload_gives_a_rate_and_a_real_capture(tmp_path, monkeypa
     pytest.importorskip("torch")
     from optui.captures.discovery import discover
     from optui.config import load_config
+    from optui.experiments.job import named_job
     from optui.experiments.outputs import device_time
-    from optui.experiments.workload import named_job
 
     monkeypatch.setenv("OPTUI_CONFIG", str(EXAMPLES / "optui.toml"))
     named = named_job(load_config(), "transformer")
     command = (sys.executable, *named.command[1:], "--steps", "1", "--profiled-steps", "1")
-    executor = WorkloadExecutor(MeasuredCommand(command, named.cwd, named.metric, watched=str(tmp_path)))
+    executor = WorkloadExecutor(MeasuredCommand(command, named.cwd, named.patterns, watched=str(tmp_path)))
     rows = standings(Runner.start(executor, Plan(arms=({"BATCH": "1"},), repeat=1, warmup=0)).run())
     for row in rows:
         assert row.median > 0, row.failures

@@ -4,8 +4,8 @@ from optui.errors import OptuiError
 from optui.experiments.experiment import Plan
 from optui.experiments.history import History
 from optui.experiments.leaderboard import standings
+from optui.experiments.progress import progress
 from optui.experiments.runner import Listener, Runner
-from optui.experiments.search import progress
 from optui.experiments.tables import results_table
 from tests.experiments.support import Synthetic
 

@@ -5,9 +5,9 @@ import pytest
 
 from optui.errors import OptuiError
 from optui.experiments.executor import Overwrite
+from optui.experiments.job import split_command
 from optui.experiments.log import LONGEST_LINE, LineSplitter, LogBuffer
 from optui.experiments.witness import contradictions
-from optui.experiments.workload import split_command
 from tests.experiments.support import KERNEL_DETAILS, last_outcome, shell_runner
 
 COUNT = "ATB_OPSRUNNER_KERNEL_CACHE_GLOABL_COUNT"

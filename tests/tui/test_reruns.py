@@ -5,11 +5,13 @@ import sys
 import pytest
 
 from optui.demo.workload import METRIC
-from optui.experiments.workload import MeasuredCommand
+from optui.experiments.job import MeasuredCommand
 from tests.build import torch_npu_capture, write
 from tests.experiments.support import is_alive, pids_in
 
-DEMO = MeasuredCommand((sys.executable, "-m", "optui.demo.workload"), metric=METRIC, higher_is_better=True)
+DEMO = MeasuredCommand(
+    (sys.executable, "-m", "optui.demo.workload"), patterns=(METRIC,), higher_is_better=True
+)
 
 
 async def stage(user, name, value):
@@ -53,7 +55,7 @@ async def test_the_loop_with_a_real_workload(watch, tmp_path, pytestconfig, monk
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)  # Else the staged value may be no change.
     script = str(pytestconfig.rootpath / "examples/transformer.py")
     job = MeasuredCommand(
-        (sys.executable, script, "--steps", "2"), metric=r"([0-9.]+) tokens/s", higher_is_better=True
+        (sys.executable, script, "--steps", "2"), patterns=(r"([0-9.]+) tokens/s",), higher_is_better=True
     )
     async with watch(tmp_path / "prof", job=job, repeat=3, warmup=0) as user:
         await user.sees("Waiting for a capture")
@@ -75,7 +77,9 @@ async def test_the_demo_loop_finds_a_setting_that_helps(watch, tmp_path):
 
 
 async def test_a_sweep_has_a_leaderboard_and_a_history(watch, tmp_path):
-    job = MeasuredCommand(("bash", "-c", "echo $((${SIZE:-5} * 100 + RANDOM % 3)) ms"), metric=r"(\d+) ms")
+    job = MeasuredCommand(
+        ("bash", "-c", "echo $((${SIZE:-5} * 100 + RANDOM % 3)) ms"), patterns=(r"(\d+) ms",)
+    )
     async with watch(tmp_path / "prof", job=job, repeat=3, warmup=0) as user:
         await user.press("U", "t")
         await user.answer("SIZE=9,2")

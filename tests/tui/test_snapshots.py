@@ -14,7 +14,7 @@ import pytest
 from optui.demo import capture
 from optui.demo.model import Behaviour, simulate
 from optui.environment.source import Environment
-from optui.experiments.workload import MeasuredCommand
+from optui.experiments.job import MeasuredCommand
 from optui.hardware import cann, host
 from optui.tui import app
 from optui.tui.options import WatchOptions
@@ -23,7 +23,7 @@ from tests.build import age
 
 SNAPSHOTS = Path(__file__).with_name("snapshots")
 WIDE, NARROW = (140, 36), (80, 24)
-JOB = MeasuredCommand(("sh", "-c", "echo ${SIZE:-5}00 ms"), metric=r"(\d+) ms")
+JOB = MeasuredCommand(("sh", "-c", "echo ${SIZE:-5}00 ms"), patterns=(r"(\d+) ms",))
 
 
 @pytest.fixture(scope="module")

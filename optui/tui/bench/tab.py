@@ -24,6 +24,7 @@ from optui.bench.job import BenchJob, checked
 from optui.bench.results import BenchReport, report_table
 from optui.errors import OptuiError, explain
 from optui.experiments.experiment import Experiment
+from optui.experiments.space import SweepRequest
 from optui.experiments.tables import results_table
 from optui.live.latest_work import LatestWork, WorkResult
 from optui.output.table import Table
@@ -32,7 +33,7 @@ from optui.tui.bench.setup import BenchSetup, FusionPlan, plan_fusion
 from optui.tui.dialogs.picker import Picker, choose
 from optui.tui.dialogs.prompt import Prompt, ask
 from optui.tui.dialogs.reader import Reader
-from optui.tui.dialogs.sweep import Sweep, ask_sweep
+from optui.tui.dialogs.sweep import ask_sweep
 from optui.tui.drawing import BAD, BUSY, CAUTION, KEY, MUTED, STRONG, line, lines
 from optui.tui.shared.leaderboard import leaderboard_grid, leaderboard_table, progress_line, verdict_line
 from optui.tui.shared.messages import BenchRequested, WorkFailed
@@ -272,7 +273,7 @@ class BenchTab(Pane):
         self._launch(self.setup.job, Bench.run)
 
     def action_tune(self) -> None:
-        def tune(sweep: Sweep) -> None:
+        def tune(sweep: SweepRequest) -> None:
             self._launch(self.setup.job, lambda bench: bench.tune(sweep.space, sweep.budget))
 
         knob = self.setup.workload.knobs[self.grid.cursor]

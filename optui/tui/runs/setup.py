@@ -1,88 +1,187 @@
-"""The workload to rerun and how to measure it, with the dialogs that change them."""
+"""The workload to rerun, how to measure it, and the settings to try."""
 
 import shlex
 from collections.abc import Callable
-from enum import Enum
 
 from msgspec.structs import replace
+from textual.content import Content
 
+from optui.environment.catalogue import catalogue
 from optui.errors import OptuiError
-from optui.experiments.executor import Settings
+from optui.experiments.checks import check_job
+from optui.experiments.executor import Settings, describe
 from optui.experiments.experiment import DEFAULT_REPEAT, DEFAULT_WARMUP, Plan
-from optui.experiments.metric import OutputMetric
-from optui.experiments.workload import MeasuredCommand, WorkloadExecutor, named_job, split_command
+from optui.experiments.job import DEVICE_TIME, WALL_TIME, MeasuredCommand, named_job, split_command
+from optui.experiments.parameters import ParameterKind, check_setting, parameter_kind, split_setting
+from optui.experiments.secrecy import job_without_key, plan_without_key, settings_without_key
+from optui.experiments.space import SweepRequest
+from optui.experiments.workload import WorkloadExecutor
+from optui.serving.load_spec import LoadSpec
 from optui.tui.dialogs.picker import Picker, choose
 from optui.tui.dialogs.prompt import Prompt, ask
-from optui.tui.drawing import MUTED, line
+from optui.tui.drawing import KEY, MUTED, line, lines
+from optui.tui.options import ExampleServer
 from optui.tui.shared.messages import PaneChanged
 from optui.tui.shared.notices import reporting_errors
 from optui.tui.shared.pane import Pane
 
-_NUMBER_IN_OUTPUT = r"([0-9.]+) tokens/s"
-
-
-class _Count(Enum):
-    """A whole number to ask for."""
-
-    REPEATS = "Repeats", 1
-    WARMUP = "Warm-up runs", 0
-    TIMEOUT = "Time-out", 0
-
-    def __init__(self, label: str, least: int) -> None:
-        self.label, self.least = label, least
+_EXAMPLE_REPEAT = 3
 
 
 class RunSetup:
     def __init__(self, pane: Pane) -> None:
         self._pane = pane
         options = pane.state.options
-        self.job = options.job or MeasuredCommand(())
+        self.job = job_without_key(options.job or MeasuredCommand(()))
         self.repeat = options.repeat or DEFAULT_REPEAT
         self.warmup = DEFAULT_WARMUP if options.warmup is None else options.warmup
+        self.profiles = options.profile
+        self.last_sweep = " ".join(options.vary)
+        self._parameters = {
+            name: text
+            for name, text in options.settings.items()
+            if parameter_kind(name) is not ParameterKind.VARIABLE
+        }
+        """Staged flags, keys and load. The Environment panel holds the staged variables."""
+
+    @property
+    def staged(self) -> Settings:
+        return settings_without_key(self.job, self._pane.state.edits.settings | self._parameters)
+
+    def change(self, job: MeasuredCommand) -> None:
+        self.job = job_without_key(job)
+        self._pane.post_message(PaneChanged())
+
+    def toggle_profiles(self) -> None:
+        self.profiles = not self.profiles
+        self.change(self.job)
+
+    def use_example(self, example: ExampleServer) -> None:
+        self.repeat, self.last_sweep = _EXAMPLE_REPEAT, example.sweep
+        self.change(example.job)
 
     def executor(self) -> WorkloadExecutor:
         folder = self._pane.state.options.writable_root
         return WorkloadExecutor(replace(self.job, watched=str(folder) if folder else None))
 
-    def comparison(self, settings: Settings) -> Plan:
-        """With nothing to change, one run is enough: it is only for its capture."""
-        if not settings:
+    def comparison(self) -> Plan:
+        """With nothing to change, one run of a command is enough: it is only for its capture."""
+        staged = self.staged
+        if not (staged or self.job.server or self.job.limits):
             return Plan(repeat=1, warmup=0)
-        return Plan(arms=(settings,), repeat=self.repeat, warmup=self.warmup)
+        return self._plan(Plan(arms=(staged,) if staged else ()))
 
-    def describe_metric(self) -> str:
+    def sweep(self, request: SweepRequest) -> Plan:
+        varied = [*request.space, *([request.ramp.name] if request.ramp else [])]
+        fixed = {name: text for name, text in self.staged.items() if name not in varied}
+        return self._plan(Plan(baseline=fixed, **request._asdict()))
+
+    def _plan(self, plan: Plan) -> Plan:
+        profiles = self.profiles and self.job.server is not None
+        return plan_without_key(
+            self.job, replace(plan, repeat=self.repeat, warmup=self.warmup, profiles=profiles)
+        )
+
+    def suggested_sweep(self) -> str:
+        variables = catalogue().variables
+        options = {name: variables[name].options for name in self.staged if name in variables}
+        staged = " ".join(f"{name}={','.join(values)}" for name, values in options.items() if values)
+        climb = "load.concurrency=1..256" if self.job.has_own_load and self.job.limits else ""
+        return staged or self.last_sweep or climb
+
+    def summary(self, width: int) -> Content:
+        keys = self._pane.state.keys
+
+        def missing(word: str, key: str, does: str) -> Content:
+            return line((f"{word}; ", MUTED), (keys[key], KEY), (f" {does}", MUTED))
+
+        staged = line((describe(self.staged), "bold $accent"))
+        if not self.staged:
+            staged = missing("none", "environment", "edits the environment, ")
+            staged += line((keys["parameters"], KEY), (" sets flags and keys", MUTED))
+        rows = (
+            ("Command", shlex.join(self.job.command) or missing("none yet", "rerun", "asks for one")),
+            ("Server", self._describe_server() or missing("no", "server", "makes it a server under load")),
+            ("Metric", self._describe_metric()),
+            ("Staged", staged),
+        )
+        return lines(line((f" {label}".ljust(10), MUTED), text) for label, text in rows)
+
+    def _describe_server(self) -> str:
+        if not (server := self.job.server):
+            return ""
+        load = shlex.join(server.client) or LoadSpec.of(server.load).describe()
+        return " · ".join([server.url, load, *(["then profiled"] if self.profiles else [])])
+
+    def _describe_metric(self) -> Content:
         job = self.job
-        metric = "device time" if job.device_time else "wall time"
-        if job.metric:
-            metric = f"/{job.metric}/"
-        limit = f" · time-out {job.timeout:g} s" if job.timeout else ""
-        direction = "higher" if job.higher_is_better else "lower"
-        return f"{metric}, {direction} is better · {self.repeat} repeats after {self.warmup} warm-up{limit}"
+        metric = {WALL_TIME: "wall time", DEVICE_TIME: "device time"}.get(job.objective, job.objective)
+        if job.describe_objective() != job.objective and job.patterns:
+            metric = f"/{job.patterns[0]}/"
+        text = line(f"{metric}, {'higher' if job.objective_rises else 'lower'} is better")
+        if job.limits:
+            text += line(" · ", (", ".join(map(str, job.limits)), "bold $accent"))
+        timeout = f" · time-out {job.timeout:g} s" if job.timeout else ""
+        return text + line(f" · {self.repeat} repeats after {self.warmup} warm-up{timeout}")
+
+    def ask_parameters(self) -> None:
+        def parsed(text: str) -> Settings:
+            settings: Settings = dict(
+                split_setting(word, "A setting is NAME=VALUE") for word in split_command(text)
+            )
+            for name, value in settings.items():
+                check_setting(name, value)
+                if parameter_kind(name) is ParameterKind.VARIABLE:
+                    raise OptuiError(
+                        f"{name} is a variable. Press {self._pane.state.keys['environment']} to edit those."
+                    )
+            return settings
+
+        def check(text: str) -> None:
+            if (settings := parsed(text)) and self.job.command:
+                self.executor().review(Plan(arms=(self._pane.state.edits.settings | settings,)))
+
+        def typed(text: str) -> None:
+            self._parameters = parsed(text)
+            self.change(self.job)
+
+        about = (
+            "Such as --max-num-seqs=64, --enforce-eager=off, config.json:outer.inner=4 or "
+            "load.concurrency=32, with spaces between."
+        )
+        now = shlex.join(f"{name}={text}" for name, text in self.staged.items() if name in self._parameters)
+        ask(
+            self._pane.app, Prompt("Flags, keys and load to stage", now, [line((about, MUTED))], check), typed
+        )
 
     def ask_command(self, then: Callable[[], object]) -> None:
         app, config = self._pane.app, self._pane.state.config
         workloads = config.workloads
 
-        def check(text: str) -> None:
-            WorkloadExecutor(MeasuredCommand(split_command(text)))
+        def with_command(text: str) -> MeasuredCommand:
+            return replace(self.job, command=split_command(text))
 
         def typed(text: str) -> None:
-            self.job = replace(self.job, command=split_command(text))
+            self.change(with_command(text))
             then()
 
         def picked(name: str | None) -> None:
             if name is None:
-                about = "No shell runs it. {out} and $OPTUI_PROF_DIR are each trial's own folder."
+                about = [
+                    line(("No shell runs it. {out} and $OPTUI_PROF_DIR are each trial's own folder.", MUTED))
+                ]
+                now = shlex.join(self.job.command)
                 ask(
                     app,
-                    Prompt("Command to rerun", shlex.join(self.job.command), [line((about, MUTED))], check),
+                    Prompt("Command to rerun", now, about, lambda text: check_job(with_command(text))),
                     typed,
                 )
                 return
             with reporting_errors(self._pane):
-                self.job, entry = named_job(config, name), workloads[name]
+                job, entry = named_job(config, name), workloads[name]
                 self.repeat = entry.repeat or DEFAULT_REPEAT
                 self.warmup = DEFAULT_WARMUP if entry.warmup is None else entry.warmup
+                self.change(job)
                 then()
 
         if workloads:
@@ -90,48 +189,3 @@ class RunSetup:
             choose(app, Picker("Workload", [*named, ("Type a command", "", None)], "none yet"), picked)
         else:
             picked(None)
-
-    def ask_measuring(self) -> None:
-        actions: list[tuple[str, str, Callable[[], None]]] = [
-            ("Wall time", "of the whole command", self._measure),
-            ("Device time", "from the trial's capture", lambda: self._measure(device_time=True)),
-            ("A rate in the output", "higher is better", lambda: self._ask_pattern(higher_is_better=True)),
-            ("A time in the output", "lower is better", lambda: self._ask_pattern(higher_is_better=False)),
-            (_Count.REPEATS.label, f"now {self.repeat}", lambda: self._ask_count(_Count.REPEATS)),
-            (_Count.WARMUP.label, f"now {self.warmup}", lambda: self._ask_count(_Count.WARMUP)),
-            (_Count.TIMEOUT.label, "in seconds; 0 for none", lambda: self._ask_count(_Count.TIMEOUT)),
-        ]
-        choose(self._pane.app, Picker("How to measure", actions), lambda action: action())
-
-    def _measure(
-        self, metric: str | None = None, device_time: bool = False, higher_is_better: bool = False
-    ) -> None:
-        self.job = replace(
-            self.job, metric=metric, device_time=device_time, higher_is_better=higher_is_better
-        )
-        self._pane.post_message(PaneChanged())
-
-    def _ask_pattern(self, higher_is_better: bool) -> None:
-        def check(text: str) -> None:
-            OutputMetric(text)
-
-        prompt = Prompt(
-            "A pattern whose group is the number", self.job.metric or _NUMBER_IN_OUTPUT, check=check
-        )
-        ask(self._pane.app, prompt, lambda text: self._measure(text, higher_is_better=higher_is_better))
-
-    def _ask_count(self, count: _Count) -> None:
-        def check(text: str) -> None:
-            if not (text.isdecimal() and count.least <= float(text) < 1e6):
-                raise OptuiError(f"Give a whole number from {count.least}.")
-
-        def typed(text: str) -> None:
-            if count is _Count.REPEATS:
-                self.repeat = int(text)
-            elif count is _Count.WARMUP:
-                self.warmup = int(text)
-            else:
-                self.job = replace(self.job, timeout=float(text) or None)
-            self._pane.post_message(PaneChanged())
-
-        ask(self._pane.app, Prompt(count.label, check=check), typed)

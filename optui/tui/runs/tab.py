@@ -1,6 +1,5 @@
 """The Runs tab: rerun the workload under the staged settings, and see whether they helped."""
 
-import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
+from textual.containers import Horizontal
 from textual.content import Content
 from textual.message import Message
 from textual.widgets import Log
@@ -15,23 +15,28 @@ from textual.widgets import Log
 from optui.captures.discovery import discover
 from optui.captures.runs import Run, group_runs
 from optui.captures.selection import newest_readable
-from optui.environment.catalogue import catalogue
 from optui.errors import OptuiError
 from optui.experiments.executor import describe
 from optui.experiments.experiment import Experiment, Plan
-from optui.experiments.leaderboard import Standing, standings
+from optui.experiments.leaderboard import baseline_row, deciding_row, standings
+from optui.experiments.notes import overwrite_note
 from optui.experiments.runner import Runner
-from optui.experiments.tables import overwrite_note, results_table
+from optui.experiments.space import SweepRequest
+from optui.experiments.standing import Standing
+from optui.experiments.tables import results_table
+from optui.experiments.tradeoff import Tradeoff, tradeoff
 from optui.experiments.workload import WorkloadExecutor
 from optui.output.table import Table
 from optui.output.text import visible
 from optui.tui.dialogs.picker import Picker, choose
 from optui.tui.dialogs.reader import Reader
-from optui.tui.dialogs.sweep import Sweep, ask_sweep
-from optui.tui.drawing import BAD, KEY, MUTED, line, lines
+from optui.tui.dialogs.sweep import ask_command_sweep
+from optui.tui.drawing import KEY, MUTED, line
+from optui.tui.runs.details import arm_page, failure_page
+from optui.tui.runs.menus import SetupMenus
+from optui.tui.runs.plot import draw_plot, plot_legend
 from optui.tui.runs.setup import RunSetup
 from optui.tui.shared.leaderboard import (
-    deciding_row,
     leaderboard_grid,
     leaderboard_table,
     progress_line,
@@ -91,6 +96,17 @@ class RunsTab(Pane):
         Binding(
             "m", "measuring", "metric", tooltip="Choose the metric, repeats and time-out", id="measuring"
         ),
+        Binding("s", "server", "server", tooltip="Set up a server, its load and its limits", id="server"),
+        Binding(
+            "a",
+            "parameters",
+            show=False,
+            tooltip="Stage flags, keys of a JSON config, or a load",
+            id="parameters",
+        ),
+        Binding("i", "inspect", show=False, tooltip="Show this arm's metrics and limits", id="inspect"),
+        Binding("d", "deploy", "deploy", tooltip="Copy this arm's command", id="deploy"),
+        Binding("v", "plot", show=False, tooltip="Show or hide the plot", id="plot"),
         Binding("H", "history", "history", tooltip="Open an earlier experiment", id="history"),
         Binding("shift+up", "scroll_log(-1)", show=False, tooltip="Scroll the log back", id="log_up"),
         Binding("shift+down", "scroll_log(1)", show=False, tooltip="Scroll the log on", id="log_down"),
@@ -99,6 +115,10 @@ class RunsTab(Pane):
     def __init__(self, state: ScreenState) -> None:
         super().__init__(state)
         self.setup = RunSetup(self)
+        self._menus = SetupMenus(self, self.setup)
+        self._rows: list[Standing] = []
+        self._tradeoff: Tradeoff | None = None
+        self._wants_plot = True
         self.experiment: Experiment | None = None
         self._interrupted: Experiment | None = None
         self._drawn: Experiment | None = None
@@ -107,30 +127,36 @@ class RunsTab(Pane):
         self._log_follows = True
 
     def compose(self) -> ComposeResult:
-        yield Line(self._setup_lines, id="setup")
+        yield Line(self.setup.summary, id="setup")
         yield leaderboard_grid()
         yield Line(self._status)
         log = Log(max_lines=_LOG_LINES, auto_scroll=False)
         log.can_focus = False
-        yield log
+        with Horizontal(id="runs-lower"):
+            yield Line(self._plot, id="tradeoff", classes="box")
+            yield log
 
     def on_mount(self) -> None:
         self._log_timer = self.set_interval(_LOG_REFRESH_S, self._drain_log, pause=True)
         self.call_after_refresh(self._look_for_unfinished_sweeps)
 
-    def _setup_lines(self, width: int) -> Content:
-        command, staged = shlex.join(self.setup.job.command), self.state.edits.settings
-        keys = self.state.keys
-        no_command = line(("none yet; ", MUTED), (keys["rerun"], KEY), (" asks for one", MUTED))
-        none_staged = line(("none; ", MUTED), (keys["environment"], KEY), (" edits the environment", MUTED))
-        return lines(
-            line((f" {label}".ljust(10), MUTED), text)
-            for label, text in (
-                ("Command", command or no_command),
-                ("Metric", self.setup.describe_metric()),
-                ("Staged", line((describe(staged), "bold $accent")) if staged else none_staged),
-            )
+    def _plot(self, width: int) -> Content:
+        height = self.query_one("#tradeoff").size.height
+        return (
+            draw_plot(self._tradeoff, self._rows, self.grid.cursor, width, height)
+            if self._tradeoff
+            else line("")
         )
+
+    def on_grid_moved(self) -> None:
+        self.redraw_lines()
+
+    def action_plot(self) -> None:
+        if not self._tradeoff:
+            tell(self, "The plot needs two metrics, such as a server's throughput and its latency.")
+            return
+        self._wants_plot = not self._wants_plot
+        self.sync()
 
     def _status(self, width: int) -> Content:
         keys = self.state.keys
@@ -154,6 +180,15 @@ class RunsTab(Pane):
         if self.experiment and self.experiment is not self._drawn:
             self._drawn = self.experiment
             self.grid.show(leaderboard_table(self.experiment))
+            self._rows = standings(self.experiment)
+            self._tradeoff = tradeoff(self.experiment, self._rows)
+        if self._tradeoff:
+            box = self.query_one("#tradeoff")
+            box.border_title, box.border_subtitle = (
+                line(f"↑ {self._tradeoff.y_metric}"),
+                plot_legend(self._tradeoff),
+            )
+        self.set_class(bool(self._tradeoff) and self._wants_plot, "plotted")
         self.redraw_lines()
 
     def _drain_log(self) -> None:
@@ -167,21 +202,21 @@ class RunsTab(Pane):
         return self.grid.table.notes if self.grid.table else ()
 
     def exportable(self) -> Table | None:
-        return results_table(self.experiment) if self.experiment else None
+        return results_table(self.experiment, for_programs=True) if self.experiment else None
 
     def rerun(self) -> None:
         if not self.setup.job.command:
             self.setup.ask_command(then=self.rerun)
         else:
-            self._start(self.setup.comparison(self.state.edits.settings))
+            self._start(self.setup.comparison())
 
     def _start(self, plan: Plan) -> None:
         with reporting_errors(self):
             executor = self.setup.executor()
+            cautions = executor.review(plan)
             self._launch(lambda: Runner.start(executor, plan, self.state.slot.history))
-            for settings in plan.arms:
-                for caution in executor.cautions(settings):
-                    warn(self, caution)
+            for caution in cautions:
+                warn(self, caution)
 
     def _launch(self, prepare: Callable[[], Runner]) -> None:
         slot = self.state.slot
@@ -209,27 +244,42 @@ class RunsTab(Pane):
             return
         self.experiment = experiment
         tell(self, verdict_line(experiment).plain)
-        row = deciding_row(experiment)
+        row = deciding_row(standings(experiment))
         for item in row.overwritten:
             warn(self, overwrite_note(item))
         if experiment.state == "done" and row.captured and not row.failures:
-            self._open_capture(experiment, row, go_there=self.display and not experiment.plan.space)
+            self._open_capture(experiment, row, go_there=self.display and not experiment.plan.is_sweep)
+
+    @property
+    def _row(self) -> Standing | None:
+        return self._rows[self.grid.cursor] if self.grid.cursor < len(self._rows) else None
+
+    def action_inspect(self) -> None:
+        if row := self._row:
+            self.app.push_screen(Reader(describe(row.settings), arm_page(row)))
+
+    def action_deploy(self) -> None:
+        if not (self._row and self._row.command):
+            tell(self, "There is no command to copy until an arm has run.")
+            return
+        self.app.copy_to_clipboard(self._row.command)
+        if not self._row.is_feasible:
+            warn(self, "This arm failed, or is not shown to meet the limits.")
 
     def action_open(self) -> None:
-        if not (self.experiment and self.grid.table):
+        if not (self.experiment and (row := self._row)):
             return
-        row = standings(self.experiment)[self.grid.cursor]
         if row.failures:
-            failure = row.failures[-1]
-            page = [line((failure.error or "", BAD)), line(""), *map(line, failure.last_lines)]
-            self.app.push_screen(Reader(f"{describe(row.settings)} failed", page))
+            self.app.push_screen(Reader(f"{describe(row.settings)} failed", failure_page(row)))
         elif row.captured:
             self._open_capture(self.experiment, row, go_there=True)
+        elif self.experiment.subject.serves or len(row.medians) > 1:
+            self.action_inspect()
         else:
             warn(self, "This arm left no capture. Have the workload write one into $OPTUI_PROF_DIR.")
 
     def _open_capture(self, experiment: Experiment, row: Standing, go_there: bool) -> None:
-        baseline = next(each for each in standings(experiment) if not each.settings)
+        baseline = baseline_row(standings(experiment))
 
         def find() -> TrialRunsFound:
             run = _run_of(row)
@@ -253,21 +303,28 @@ class RunsTab(Pane):
         self.setup.ask_command(then=lambda: self.post_message(PaneChanged()))
 
     def action_measuring(self) -> None:
-        self.setup.ask_measuring()
+        self._menus.ask_measuring()
+
+    def action_server(self) -> None:
+        self._menus.ask_server()
+
+    def action_parameters(self) -> None:
+        self.setup.ask_parameters()
 
     def action_tune(self) -> None:
         if not self.setup.job.command:
             self.setup.ask_command(then=self.action_tune)
             return
-        staged, variables = self.state.edits.settings, catalogue().variables
+        setup = self.setup
 
-        def tune(sweep: Sweep) -> None:
-            fixed = {name: value for name, value in staged.items() if name not in sweep.space}
-            self._start(Plan((), sweep.space, fixed, sweep.budget, self.setup.repeat, self.setup.warmup))
+        def review(sweep: SweepRequest) -> None:
+            setup.executor().review(setup.sweep(sweep))
 
-        options = {name: variables[name].options for name in staged if name in variables}
-        suggestion = " ".join(f"{name}={','.join(values)}" for name, values in options.items() if values)
-        ask_sweep(self.app, suggestion, tune)
+        def tune(sweep: SweepRequest, text: str) -> None:
+            setup.last_sweep = text
+            self._start(setup.sweep(sweep))
+
+        ask_command_sweep(self.app, setup.suggested_sweep(), setup.staged, review, tune)
 
     def action_history(self) -> None:
         history = self.state.slot.history
@@ -304,7 +361,7 @@ class RunsTab(Pane):
             with reporting_errors(self):
                 executor, number = WorkloadExecutor.of(self.experiment), self.experiment.id
                 self._launch(lambda: Runner.resume(executor, number, self.state.slot.history))
-                self.setup.job = executor.job
+                self.setup.change(executor.job)
 
     def _look_for_unfinished_sweeps(self) -> None:
         history = self.state.slot.history

@@ -7,15 +7,16 @@ from textual.content import Content
 
 from optui.experiments.executor import describe
 from optui.experiments.experiment import Experiment
-from optui.experiments.leaderboard import Standing, standings, winner
-from optui.experiments.search import progress
-from optui.experiments.tables import results_table
+from optui.experiments.leaderboard import baseline_row, deciding_row, standings
+from optui.experiments.progress import progress
+from optui.experiments.tables import METRIC_PREFIX, results_table
 from optui.output.table import Column, RecordTable, Table
 from optui.output.text import plural
 from optui.tui.drawing import BAD, CAUTION, GOOD, MUTED, Piece, bar, line
 from optui.tui.widgets.grid import Cell, Grid, Painter
 
 _TONES = {"better": GOOD, "worse": BAD, "failed": BAD, "unclear": CAUTION, "overwritten": CAUTION}
+_FIT_TONES = {"met": GOOD, "unsure": CAUTION, "broken": BAD}
 _NARROWEST_AXIS = 0.05
 
 
@@ -23,7 +24,7 @@ def leaderboard_grid() -> Grid:
     def tone(key: str, cell: Cell) -> str:
         if key in ("ratio", "verdict"):
             return _TONES.get(cell("verdict"), "")
-        return _TONES.get(key, "")
+        return _FIT_TONES.get(cell("fit"), "") if key == "fit" else _TONES.get(key, "")
 
     return Grid(tone=tone, painters={"interval": Painter(_interval, 0.18)})
 
@@ -42,6 +43,23 @@ def leaderboard_table(experiment: Experiment) -> Table:
     by_key["settings"] = replace(by_key["settings"], essential=True)
     by_key["interval"] = Column("interval", "Interval", "number", essential=True)
     keys = ["settings", "median", "ratio", "interval", "verdict", "ratio_low", "ratio_high", "samples"]
+    if metrics := [key for key in by_key if key.startswith(METRIC_PREFIX)]:
+        by_key["median"] = replace(by_key["median"], title=experiment.subject.objective)
+        by_key["interval"] = replace(by_key["interval"], essential=False)
+        limits = ["fit"] if experiment.subject.limits else []
+        keys = [
+            "settings",
+            "median",
+            metrics[0],
+            *limits,
+            "ratio",
+            "verdict",
+            "interval",
+            *metrics[1:],
+            *keys[5:],
+        ]
+    elif experiment.subject.limits:
+        keys.insert(2, "fit")
     if any(row.overwritten for row in rows):
         keys.append("overwritten")
     return RecordTable([by_key[key] for key in keys], records, table.notes)
@@ -74,11 +92,6 @@ def progress_line(experiment: Experiment | None, doing: str, cancel_key: str) ->
     return line(drawn, f" {done} of {total} ", (doing + hint, MUTED))
 
 
-def deciding_row(experiment: Experiment) -> Standing:
-    rows = standings(experiment)
-    return winner(rows) or next((row for row in rows if row.settings), rows[0])
-
-
 def verdict_line(experiment: Experiment) -> Content:
     if experiment.error:
         return line((experiment.error, BAD))
@@ -86,8 +99,20 @@ def verdict_line(experiment: Experiment) -> Content:
         return line(
             (f"{experiment.state.capitalize()} after {plural(len(experiment.trials), 'trial')}.", CAUTION)
         )
-    row = deciding_row(experiment)
+    rows = standings(experiment)
+    row, baseline = deciding_row(rows), baseline_row(rows)
     result = row.comparison
+    if experiment.subject.limits and any(each.has_result for each in rows):
+        if not any(each.is_feasible for each in rows):
+            return line(("No arm is shown to meet the limits.", f"bold {BAD}"))
+        if row.is_proven and result.verdict != "better":
+            return line(
+                ("Meets the limits", f"bold {GOOD}"), f" with {describe(row.settings)}, unlike the baseline"
+            )
+        if row.settings and not row.is_proven and baseline.is_feasible:
+            return line(
+                ("Keep the baseline.", f"bold {CAUTION}"), " No arm within the limits was shown to beat it."
+            )
     if result.verdict is None:
         return line(("Nothing was measured.", CAUTION))
     if result.verdict == "baseline":
@@ -99,4 +124,5 @@ def verdict_line(experiment: Experiment) -> Content:
         text += line((f" ({result.low:.3f} to {result.high:.3f})", MUTED))
     if row.overwritten:
         text += line((" but a setting was overwritten", f"bold {CAUTION}"))
-    return text + line(f" with {describe(row.settings)}")
+    within = " within the limits," if experiment.subject.limits and row.is_feasible else ""
+    return text + line(f"{within} with {describe(row.settings)}")

@@ -1,0 +1,30 @@
+"""`optui load`."""
+
+from pathlib import Path
+
+import click
+
+from optui.cli.output import READ_BY_PEOPLE, emit, format_option
+from optui.cli.server_options import certificate_options, certificates, load_option
+
+
+@click.command("load")
+@click.argument("url")
+@load_option
+@certificate_options
+@format_option
+def command(url: str, load: str | None, ca: Path | None, cert: Path | None, output_format: str) -> None:
+    """Send a load to a running OpenAI-compatible server, and measure its throughput and latency.
+
+    The figures have the names and definitions of `vllm bench serve`. The API key is read from
+    $OPENAI_API_KEY.
+    """
+    from optui.serving.address import ServerAddress
+    from optui.serving.load import run_load
+    from optui.serving.load_spec import LoadSpec, parse_load
+    from optui.serving.table import load_listing, load_table
+
+    spec = LoadSpec.of(parse_load(load or ""))
+    result = run_load(ServerAddress.at(url, certificates(ca, cert)), spec)
+    table = load_listing(result) if output_format in READ_BY_PEOPLE else load_table(result)
+    emit(table.with_notes(f"The load was {spec.describe()}.", first=True), output_format)

@@ -1,0 +1,58 @@
+"""How far an experiment has come."""
+
+import math
+
+from optui.experiments.experiment import Experiment, Ramp
+from optui.experiments.optimiser import SEARCH_BLOCK
+from optui.experiments.ramp import most_steps
+from optui.experiments.schedule import due_turns, has_fresh_starts
+from optui.experiments.search import tried_combinations
+
+
+def progress(experiment: Experiment) -> tuple[int, int]:
+    """Trials finished, and about how many there will be. The second shrinks as arms fail or are pruned."""
+    done = len(experiment.trials)
+    if experiment.state == "done":
+        return done, done
+    return done, done + _left_in_last_block(experiment) + _in_later_blocks(experiment)
+
+
+def _left_in_last_block(experiment: Experiment) -> int:
+    if not experiment.blocks:
+        return 0
+    index = len(experiment.blocks) - 1
+    due = due_turns(experiment, index)
+    if not experiment.subject.serves:
+        return len(due)
+    latest = {trial.arm: trial for trial in experiment.trials if trial.block == index}
+    is_fresh = has_fresh_starts(experiment, index)
+    warm = {arm for arm, trial in latest.items() if trial.round < 0 or not is_fresh}
+    cold_starts = len({(turn.arm, turn.start) for turn in due}) - len(warm & {turn.arm for turn in due})
+    return len(due) + cold_starts * experiment.plan.warmup
+
+
+def _in_later_blocks(experiment: Experiment) -> int:
+    plan, blocks, serves = experiment.plan, experiment.blocks, experiment.subject.serves
+    if any(block.profiles for block in blocks):
+        return 0
+    screening = plan.warmup + plan.repeat
+    proving = plan.repeat * (plan.warmup + 1) if serves else screening
+    profiling = 2 * (plan.warmup + 1) if plan.profiles else 0
+    if not plan.is_sweep:
+        return profiling + (0 if blocks else (len(plan.arms) + 1) * proving)
+    if any(block.confirms for block in blocks):
+        return profiling
+    arms = max(
+        0, min(plan.size, plan.combinations - len(experiment.skipped)) - len(tried_combinations(experiment))
+    )
+    baselines = math.ceil(arms / SEARCH_BLOCK) if plan.is_sampled else min(arms, 1)
+    if serves:
+        baselines = 0 if blocks else 1
+    if plan.ramp:
+        arms = arms * most_steps(plan.ramp) + _steps_left(experiment, plan.ramp)
+    return (arms + baselines) * screening + 2 * proving + profiling
+
+
+def _steps_left(experiment: Experiment, ramp: Ramp) -> int:
+    climbs = [block.arms[-1] | {ramp.name: None} for block in experiment.blocks]
+    return max(0, most_steps(ramp) - (climbs.count(climbs[-1]) if climbs else 0))

@@ -1,0 +1,1 @@
+"""Talking to an inference server: its address, a load of requests, and its profiler."""

@@ -1,0 +1,148 @@
+"""A server's address, and single requests to it. No proxy is used and no redirect is followed."""
+
+from __future__ import annotations
+
+import re
+import socket
+import ssl
+from contextlib import closing
+from typing import NamedTuple
+from urllib.parse import SplitResult, urlsplit
+
+import msgspec
+
+from optui.errors import OptuiError, explain
+from optui.serving.api_key import VARIABLE, authorization, without_key
+
+_API_PATH = re.compile(r"(/v1(/chat)?(/completions)?)?/*$")
+_LARGEST_ANSWER = 16 << 20
+_QUOTED_WIDTH = 300
+
+
+class Certificates(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Paths of PEM files."""
+
+    ca: str | None = None
+    """Trusted in place of the system's authorities."""
+    client: str | None = None
+    """A certificate and its key, for a server that asks for one, as MindIE does."""
+
+    def context(self) -> ssl.SSLContext:
+        try:
+            context = ssl.create_default_context(cafile=self.ca)
+        except OSError as error:
+            raise OptuiError(
+                f"{self.ca} cannot be used as a CA file in PEM format. {explain(error)}"
+            ) from None
+        if self.client:
+            try:
+                # Without a password, OpenSSL would ask for one on the terminal.
+                context.load_cert_chain(self.client, password="")
+            except OSError as error:
+                raise OptuiError(
+                    f"{self.client} must hold a certificate and its unencrypted key, in PEM format. "
+                    f"{explain(error)}"
+                ) from None
+        return context
+
+
+class Reply(NamedTuple):
+    status: int
+    body: bytes
+
+
+class UnreachableError(OptuiError):
+    """Nothing answered. A server that is still starting may answer later."""
+
+
+class ServerAddress(msgspec.Struct, frozen=True):
+    root: str
+    """The URL to which paths such as `/v1/completions` are added."""
+    certificates: Certificates = Certificates()
+
+    @classmethod
+    def at(cls, url: str, certificates: Certificates | None = None) -> ServerAddress:
+        """The URL may end in `/v1` or `/v1/completions`."""
+        parts = split_url(url)
+        root = parts._replace(path=_API_PATH.sub("", parts.path, count=1)).geturl()
+        return cls(root, certificates or Certificates())
+
+    @property
+    def is_secure(self) -> bool:
+        return self.root.startswith("https:")
+
+    def is_listening(self) -> bool:
+        parts = split_url(self.root)
+        try:
+            socket.create_connection(
+                (parts.hostname, parts.port or (443 if self.is_secure else 80)), 1
+            ).close()
+        except OSError:
+            return False
+        return True
+
+    def ask(self, method: str, target: str, timeout: float = 10) -> Reply:
+        """`target` is a path under the root, or a whole URL. Only the root's own origin gets the key."""
+        import http.client
+
+        parts, own = split_url(self.root + target if target.startswith("/") else target), urlsplit(self.root)
+        headers = authorization() if (parts.scheme, parts.netloc) == (own.scheme, own.netloc) else {}
+        connection = http.client.HTTPConnection(parts.netloc, timeout=timeout)
+        if parts.scheme == "https":
+            context = self.certificates.context()
+            connection = http.client.HTTPSConnection(parts.netloc, timeout=timeout, context=context)
+        try:
+            with closing(connection):
+                connection.request(method, parts.path or "/", headers=headers)
+                response = connection.getresponse()
+                return Reply(response.status, response.read(_LARGEST_ANSWER))
+        except (OSError, http.client.HTTPException) as error:
+            raise _failure(parts, error) from None
+
+
+def split_url(url: str) -> SplitResult:
+    url = url.strip()
+    if "@" in url or "?" in url:
+        # The URL is not repeated, since it may hold a password.
+        raise OptuiError(
+            f"A server's URL cannot hold a user name or a query. Put the API key in ${VARIABLE}."
+        )
+    try:
+        parts = urlsplit(url if "://" in url else f"http://{url}")
+        is_whole = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        is_whole = False
+    if not is_whole or not re.fullmatch(r"[!-~]+", url):
+        raise OptuiError(f"{url!r} is not the URL of a server. Write it as http://127.0.0.1:8000.")
+    return parts._replace(fragment="")
+
+
+def refusal(reply: Reply) -> str:
+    """An answer other than 200, as a sentence."""
+    text = quoted(reply.body.decode(errors="replace"))
+    if reply.status in (401, 403):
+        return f"The server answered {reply.status}. Put its API key in ${VARIABLE}."
+    if 300 <= reply.status < 400:
+        return f"The server answered {reply.status}, a redirect. optui talks only to the URL that you gave."
+    return f"The server answered {reply.status}: {text}" if text else f"The server answered {reply.status}."
+
+
+def quoted(text: str) -> str:
+    """A server's own words, on one short line."""
+    return " ".join(without_key(text).split())[:_QUOTED_WIDTH]
+
+
+def _failure(parts: SplitResult, error: Exception) -> OptuiError:
+    origin = f"{parts.scheme}://{parts.netloc}"
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return OptuiError(
+            f"The certificate of {origin} is not trusted: {error.verify_message.rstrip('.')}. "
+            "Give the file of your certificate authority with --ca."
+        )
+    if isinstance(error, ssl.SSLError) and not isinstance(error, ssl.SSLEOFError):
+        return OptuiError(
+            f"HTTPS with {origin} failed ({error.reason}). Check that the server uses HTTPS. "
+            "If it asks for a client certificate, give one with --cert."
+        )
+    cause = getattr(error, "strerror", None) or quoted(str(error))
+    return UnreachableError(f"{origin} does not answer: {cause}.")

@@ -1,0 +1,63 @@
+"""Whether the load client keeps up. An event that it reads late looks like one that the server sent late."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from statistics import quantiles
+
+import msgspec
+
+_TOLERATED_MS, _TOLERATED_SHARE = 2, 0.02
+_BUSY = 0.5
+_TICK_S = 0.005
+_TIMER_STEP_S = 0.001
+"""The event loop rounds its waits up to this."""
+_FEWEST_TICKS = 10
+
+
+class ClientLag(msgspec.Struct, frozen=True):
+    late_ms: float = 0
+    """It was at least this late for 5% of the time."""
+    busy_share: float = 0
+    """Of one core."""
+
+    def caution(self, shortest_ms: float = 0) -> str | None:
+        """`shortest_ms` is the shortest latency that matters. A lag far below it does no harm."""
+        matters = self.busy_share > _BUSY or self.late_ms > shortest_ms * _TOLERATED_SHARE
+        if self.late_ms <= _TOLERATED_MS or not matters:
+            return None
+        return (
+            f"The load client could not keep up. For 5% of the time it ran {self.late_ms:,.0f} ms late or "
+            "more, so latencies may be wrong by that much. Give it a free core, or lower the load."
+        )
+
+
+class LagMeter:
+    """A timer that wakes late shows how late the events beside it are read."""
+
+    def __init__(self) -> None:
+        self._lags: list[float] = []
+        self._began, self._cpu_before = time.perf_counter(), time.process_time()
+
+    @asynccontextmanager
+    async def measuring(self) -> AsyncIterator[None]:
+        ticking = asyncio.create_task(self._tick())
+        try:
+            yield
+        finally:
+            ticking.cancel()
+
+    async def _tick(self) -> None:
+        while True:
+            due = time.perf_counter() + _TICK_S
+            await asyncio.sleep(_TICK_S)
+            lag = max(0.0, time.perf_counter() - due - _TIMER_STEP_S)
+            # One long stall counts as all the ticks that it swallowed.
+            self._lags += [lag - missed * _TICK_S for missed in range(int(lag / _TICK_S) + 1)]
+
+    def lag(self) -> ClientLag:
+        busy = (time.process_time() - self._cpu_before) / (time.perf_counter() - self._began)
+        if len(self._lags) < _FEWEST_TICKS:
+            return ClientLag(0, busy)
+        return ClientLag(quantiles(self._lags, n=20, method="inclusive")[-1] * 1000, busy)

@@ -1,0 +1,33 @@
+"""One arm on a page of its own: why it failed, or its metrics, its limits and its command."""
+
+from textual.content import Content
+
+from optui.experiments.conclusion import describe_check
+from optui.experiments.limits import Fit
+from optui.experiments.standing import Standing
+from optui.output.text import figure
+from optui.tui.drawing import BAD, CAUTION, GOOD, MUTED, heading, line
+
+_TONES = {Fit.MET: GOOD, Fit.UNSURE: CAUTION, Fit.BROKEN: BAD}
+
+
+def failure_page(row: Standing) -> list[Content]:
+    failure = row.failures[-1]
+    return [line((failure.error or "", BAD)), line(""), *map(line, failure.last_lines)]
+
+
+def arm_page(row: Standing) -> list[Content]:
+    page = [line((describe_check(check), _TONES[check.fit])) for check in row.checks]
+    if row.pruned:
+        page.append(line(("It was stopped early, because it could not win.", MUTED)))
+    if row.command:
+        page += [*heading("Command"), line(row.command)]
+    if row.medians:
+        width = max(map(len, row.medians))
+        page += heading(f"Medians of {len(row.values)} runs")
+        page += [
+            line((name.ljust(width), MUTED), figure(value).rjust(12)) for name, value in row.medians.items()
+        ]
+    if row.failures:
+        page += [*heading("Last failure"), *failure_page(row)]
+    return page or [line("This arm has not run yet.")]
