@@ -1,4 +1,4 @@
-"""How often a sweep of a server names a winner, on synthetic measurements where starts differ from each other.
+"""How often a sweep of a server names a winner, on synthetic measurements whose starts differ.
 
     python benchmarks/server_verdicts.py [--experiments N] [--seed S]
 

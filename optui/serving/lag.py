@@ -1,4 +1,4 @@
-"""Whether the load client keeps up. An event that it reads late looks like one that the server sent late."""
+"""Whether the load client keeps up. If it does not, its delay looks like the server's."""
 
 import asyncio
 import time
@@ -9,7 +9,8 @@ from statistics import quantiles
 import msgspec
 
 _TOLERATED_MS, _TOLERATED_SHARE = 2, 0.02
-_BUSY = 0.5
+_TOLERATED_UNTIMED = 0.01
+_BUSY = 0.9
 _TICK_S = 0.005
 _TIMER_STEP_S = 0.001
 """The event loop rounds its waits up to this."""
@@ -18,17 +19,24 @@ _FEWEST_TICKS = 10
 
 class ClientLag(msgspec.Struct, frozen=True):
     late_ms: float = 0
-    """It was at least this late for 5% of the time."""
+    """It was at least this late for 1% of the time."""
+    untimed_share: float = 0
+    """Of the events: those that have no time of arrival of their own, as when several came in one read."""
     busy_share: float = 0
     """Of one core."""
 
     def caution(self, shortest_ms: float = 0) -> str | None:
         """`shortest_ms` is the shortest latency that matters. A lag far below it does no harm."""
-        matters = self.busy_share > _BUSY or self.late_ms > shortest_ms * _TOLERATED_SHARE
-        if self.late_ms <= _TOLERATED_MS or not matters:
+        if self.busy_share > _BUSY:
+            return (
+                f"The load client could not keep up: it needed {self.busy_share:.0%} of a core. The server "
+                "may be faster than it seems. Lower the load."
+            )
+        harmless_ms = max(_TOLERATED_MS, shortest_ms * _TOLERATED_SHARE)
+        if self.late_ms <= harmless_ms or self.untimed_share <= _TOLERATED_UNTIMED:
             return None
         return (
-            f"The load client could not keep up. For 5% of the time it ran {self.late_ms:,.0f} ms late or "
+            f"The load client could not keep up. For 1% of the time it ran {self.late_ms:,.0f} ms late or "
             "more, so latencies may be wrong by that much. Give it a free core, or lower the load."
         )
 
@@ -38,7 +46,13 @@ class LagMeter:
 
     def __init__(self) -> None:
         self._lags: list[float] = []
+        self._events = self._untimed = 0
         self._began, self._cpu_before = time.perf_counter(), time.process_time()
+
+    def count_read(self, events: int, is_exact: bool) -> None:
+        """A read has one time of arrival: that of its last event."""
+        self._events += events
+        self._untimed += max(0, events - is_exact)
 
     @asynccontextmanager
     async def measuring(self) -> AsyncIterator[None]:
@@ -59,5 +73,9 @@ class LagMeter:
     def lag(self) -> ClientLag:
         busy = (time.process_time() - self._cpu_before) / (time.perf_counter() - self._began)
         if len(self._lags) < _FEWEST_TICKS:
-            return ClientLag(0, busy)
-        return ClientLag(quantiles(self._lags, n=20, method="inclusive")[-1] * 1000, busy)
+            return ClientLag()
+        return ClientLag(
+            quantiles(self._lags, n=100, method="inclusive")[-1] * 1000,
+            self._untimed / max(1, self._events),
+            busy,
+        )

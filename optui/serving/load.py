@@ -5,11 +5,10 @@ import gc
 import itertools
 import random
 import resource
+import socket
 import time
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass
-from types import SimpleNamespace
 
 import aiohttp
 import msgspec
@@ -23,6 +22,7 @@ from optui.serving.lag import LagMeter
 from optui.serving.load_spec import LoadSpec
 from optui.serving.prompts import request_bodies
 from optui.serving.stream import Completion, FailedRequestError, StreamReader
+from optui.serving.wire_clock import WireTimes, ask_for_stamps, current_times, timed_socket
 
 _QUOTED_BYTES = 65_536
 _SLOW_CONNECTION_S = 0.5
@@ -38,12 +38,6 @@ class _Models(msgspec.Struct):
     data: list[_Model]
 
 
-@dataclass
-class _Sending:
-    at: float
-    """When the request was written. Until then, when its connection was asked for."""
-
-
 def run_load(address: ServerAddress, spec: LoadSpec, *, warm_first: bool = False) -> LoadResult:
     """Raises OptuiError if the server cannot be reached at all. A request that fails is a result."""
     model = _model_name(address, spec)
@@ -54,7 +48,10 @@ def run_load(address: ServerAddress, spec: LoadSpec, *, warm_first: bool = False
     bodies = request_bodies(spec, model)
     gc.freeze()  # A full collection would hold every stream up for tens of milliseconds.
     try:
-        return asyncio.run(_LoadRun(address, spec).run(bodies))
+        # The kernel stamps packets only while some socket wants it, and takes a moment to begin.
+        with socket.socket() as keeper:
+            ask_for_stamps(keeper)
+            return asyncio.run(_LoadRun(address, spec).run(bodies))
     finally:
         gc.unfreeze()
 
@@ -108,22 +105,16 @@ class _LoadRun:
         return LoadResult(figures, dict(self._failures.most_common()), tuple(self._cautions()), lag)
 
     def _session(self) -> aiohttp.ClientSession:
-        tracing = aiohttp.TraceConfig()
-        tracing.on_request_chunk_sent.append(self._note_sending)
         context = self._address.certificates.context() if self._address.is_secure else True
         return aiohttp.ClientSession(
             # A kept connection that the server has just closed would count as a failed request.
-            connector=aiohttp.TCPConnector(limit=0, force_close=True, ssl=context),
+            connector=aiohttp.TCPConnector(
+                limit=0, force_close=True, ssl=context, socket_factory=timed_socket
+            ),
             timeout=aiohttp.ClientTimeout(sock_connect=self._spec.timeout, sock_read=self._spec.timeout),
             headers={"Content-Type": "application/json", "Accept-Encoding": "identity", **authorization()},
             cookie_jar=aiohttp.DummyCookieJar(),
-            trace_configs=[tracing],
         )
-
-    async def _note_sending(self, _session: object, trace: SimpleNamespace, _chunk: object) -> None:
-        sending, now = trace.trace_request_ctx, time.perf_counter()
-        self._slow_connections += now - sending.at > _SLOW_CONNECTION_S
-        sending.at = now
 
     async def _request(self, session: aiohttp.ClientSession, body: bytes) -> None:
         try:
@@ -138,15 +129,19 @@ class _LoadRun:
             self._failures["The stream was cut before its end."] += 1
 
     async def _complete(self, session: aiohttp.ClientSession, body: bytes) -> Completion:
-        url, sending = f"{self._address.root}/v1/completions", _Sending(time.perf_counter())
-        reader = StreamReader(self._spec.output)
-        async with session.post(url, data=body, allow_redirects=False, trace_request_ctx=sending) as response:
+        began, reader = time.perf_counter(), StreamReader(self._spec.output)
+        current_times.set(times := WireTimes(began))
+        async with session.post(
+            f"{self._address.root}/v1/completions", data=body, allow_redirects=False
+        ) as response:
+            sent = times.sent  # Closing a TLS connection sends once more.
+            self._slow_connections += sent - began > _SLOW_CONNECTION_S
             if response.status != 200:
                 answer = await response.content.read(_QUOTED_BYTES)
                 raise FailedRequestError(refusal(Reply(response.status, answer)))
             while not reader.is_done and (chunk := await response.content.readany()):
-                reader.feed(chunk, time.perf_counter())
-        return reader.completion(sending.at)
+                self._lag.count_read(reader.feed(chunk, times.arrived), times.is_exact)
+        return reader.completion(sent)
 
     def _cautions(self) -> list[str]:
         cautions = []

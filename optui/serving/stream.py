@@ -59,12 +59,15 @@ class StreamReader:
         self._output_tokens: int | None = None
         self._input_tokens: int | None = None
 
-    def feed(self, chunk: bytes, now: float) -> None:
+    def feed(self, chunk: bytes, now: float) -> int:
+        """Gives the number of events with text that the chunk completed."""
+        texts_before = self._texts
         *lines, self._rest = (self._rest + chunk).split(b"\n")
         for line in lines:
             self._read_line(line.rstrip(b"\r"), now)
         if len(self._rest) > _LARGEST_EVENT or len(self._data) > _SPARE_EVENTS:
             raise FailedRequestError("The server sent an event that does not end.")
+        return self._texts - texts_before
 
     def completion(self, sent: float) -> Completion:
         """Call this at the end of the stream."""
@@ -107,10 +110,7 @@ class StreamReader:
             self.is_done = True
             return
         try:
-            event = _decode(data)
-        except UnicodeDecodeError:  # Random token ids can end in half a character.
-            self._read_event(data.decode(errors="replace").encode(), now)
-            return
+            event = _decode(data.decode(errors="replace"))  # Random token ids can end in half a character.
         except (msgspec.DecodeError, RecursionError):
             raise FailedRequestError(
                 f"The stream held something other than a completion: {_words(data)}"

@@ -1,9 +1,15 @@
 """A history that the release wrote: a finished run (1), a sweep killed halfway (2) and a bench (3)."""
 
+import errno
 import shlex
+import sqlite3
+from contextlib import closing
 
 import pytest
 
+from optui.experiments import history
+from optui.experiments.history import History
+from optui.experiments.migration import migrate
 from tests.release.conftest import recorded
 
 RELEASE = recorded("history.json")
@@ -51,3 +57,28 @@ def test_the_sweep_resumes_by_the_same_command_line(rows, cli_json, monkeypatch)
 def test_a_new_experiment_joins_the_old_ones(rows):
     rows("run --repeat 1 --warmup 0 -- true")
     assert [row["id"] for row in rows("history")] == [4, 3, 2, 1]
+
+
+def schema():
+    with closing(sqlite3.connect(History().path)) as database:
+        return database.execute("PRAGMA user_version").fetchone()[0]
+
+
+def test_the_first_write_migrates_it_and_changes_no_result(rows):
+    stored, before = History().path.read_bytes(), History().experiments()
+    assert History().path.read_bytes() == stored
+    assert schema() == 1
+    rows("run --repeat 1 --warmup 0 -- true")
+    assert (schema(), History().experiments()[1:]) == (2, before)
+    assert all(list(row["metrics"].values()) == [row["median"]] for row in rows("history 1"))
+
+
+def test_a_migration_that_fails_leaves_it_as_it_was(cli, monkeypatch):
+    def migrate_then_fail(database):
+        migrate(database)
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    stored = History().path.read_bytes()
+    monkeypatch.setattr(history, "migrate", migrate_then_fail)
+    assert cli("run", "--", "true").exit_code == 1
+    assert History().path.read_bytes() == stored
