@@ -7,6 +7,7 @@ import click
 
 from optui.experiments.executor import describe
 from optui.experiments.experiment import Experiment, Trial
+from optui.experiments.notes import describe_outcome
 from optui.experiments.progress import progress
 from optui.experiments.runner import Listener
 from optui.experiments.tables import phase
@@ -34,14 +35,6 @@ class TrialPrinter(Listener):
 
     def trial_finished(self, experiment: Experiment, trial: Trial) -> None:
         done, total = progress(experiment)
-        outcome = trial.outcome
-        if outcome.value is None:
-            result = f"failed. {outcome.error}"
-        else:
-            result = f"{outcome.value:.6g} {outcome.units.get(experiment.subject.objective, '')}".strip()
-            for name in dict.fromkeys(limit.metric for limit in experiment.subject.limits):
-                result += f", {name} {outcome.metrics[name]:.4g}"
-        if outcome.overwritten:
-            result += f" ({', '.join(item.name for item in outcome.overwritten)} overwritten)"
         stage = "" if phase(experiment, trial) == "measure" else f" ({phase(experiment, trial)})"
-        self.say(f"[{done}/{total}] {describe(experiment.settings_of(trial))}{stage}: {result}")
+        name = describe(experiment.settings_of(trial))
+        self.say(f"[{done}/{total}] {name}{stage}: {describe_outcome(experiment, trial.outcome)}")

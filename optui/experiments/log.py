@@ -8,7 +8,6 @@ from collections import deque
 from collections.abc import Callable
 
 LONGEST_LINE = 65_536
-LAST_LINES = 20
 _KEPT_WIDTH = 400
 _STYLE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
@@ -40,8 +39,8 @@ class LineSplitter:
 class LastLines:
     """What is stored with a failed trial."""
 
-    def __init__(self) -> None:
-        self._lines: deque[str] = deque(maxlen=LAST_LINES)
+    def __init__(self, count: int = 20) -> None:
+        self._lines: deque[str] = deque(maxlen=count)
 
     def add(self, line: str) -> None:
         if line.strip():

@@ -11,7 +11,7 @@ from optui.experiments.progress import progress
 from optui.experiments.search import tried_combinations
 from optui.experiments.standing import Standing
 from optui.experiments.verdict import CONFIDENCE, FEWEST_SAMPLES, LIMIT_CONFIDENCE
-from optui.output.text import plural
+from optui.output.text import figure, plural
 
 _SKIP_NOTES = 10
 
@@ -62,6 +62,18 @@ def _failures_of(experiment: Experiment, row: Standing) -> list[Outcome]:
         if each.arm == BASELINE and not experiment.blocks[each.block].profiles
     )
     return [trial.outcome for trial in own if trial.outcome.error is not None]
+
+
+def describe_outcome(experiment: Experiment, outcome: Outcome) -> str:
+    """One trial's result, for a line of progress."""
+    subject, text = experiment.subject, f"failed. {outcome.error}"
+    if outcome.value is not None:
+        text = f"{outcome.value:.6g} {outcome.units.get(subject.objective, '')}".strip()
+        for name in dict.fromkeys(limit.metric for limit in subject.limits):
+            text += f", {name} {figure(outcome.metrics[name])}"
+    if outcome.overwritten:
+        text += f" ({', '.join(item.name for item in outcome.overwritten)} overwritten)"
+    return text
 
 
 def overwrite_note(item: Overwrite) -> str:

@@ -43,6 +43,13 @@ def file_and_key(name: str) -> tuple[str, str]:
     return found["file"], found["key"]
 
 
+def short_name(name: str) -> str:
+    """The part that tells a parameter from its neighbours."""
+    if parameter_kind(name) is ParameterKind.JSON_KEY:
+        return file_and_key(name)[1].rpartition(".")[2]
+    return name.removeprefix(LOAD_PREFIX).lstrip("-")
+
+
 def split_setting(text: str, form: str) -> tuple[str, str]:
     """`form` begins the message for text that has no value."""
     name, equals, value = text.partition("=")

@@ -21,6 +21,8 @@ from optui.serving.address import ServerAddress, UnreachableError
 from optui.serving.api_key import without_key
 
 LOG_NAME = "server.log"
+_LAST_LINES = 10
+"""Fewer than for a command, since the whole log is kept."""
 _LARGEST_LOG = 32 << 20
 _ANSWER_SECONDS = 5
 _WRONG_PATH = (401, 403, 404, 405, 501)
@@ -47,7 +49,7 @@ class ServerProcess:
         self.listen: Callable[[str], None] | None = None
         """Is also given each line, from another thread."""
         self._invocation, self._cwd, self._log = invocation, cwd, log
-        self._tail = LastLines()
+        self._tail = LastLines(_LAST_LINES)
         self._first_exception: str | None = None
         self._stop = threading.Event()
         self._root: psutil.Process | None = None

@@ -11,6 +11,7 @@ from optui.experiments.executor import Settings, describe
 from optui.experiments.experiment import Experiment, Trial
 from optui.experiments.history import History
 from optui.experiments.log import LogBuffer
+from optui.experiments.notes import describe_outcome
 from optui.experiments.signals import Cancellable
 
 Runnable = TypeVar("Runnable", bound=Cancellable)
@@ -85,6 +86,8 @@ class ExperimentSlot(BenchListener):
         self.experiment = experiment
         if trial.outcome.error:
             self.log.add(f"── failed: {trial.outcome.error}")
+        elif experiment.subject.serves:  # A command prints its own figures.
+            self.log.add(f"   {describe_outcome(experiment, trial.outcome)}")
         self._changed()
 
     def step_started(self, text: str) -> None:

@@ -185,7 +185,7 @@ class RunsTab(Pane):
         if self._tradeoff:
             box = self.query_one("#tradeoff")
             box.border_title, box.border_subtitle = (
-                line(f"↑ {self._tradeoff.y_metric}"),
+                line((f"↑ {self._tradeoff.y_metric}", KEY)),
                 plot_legend(self._tradeoff),
             )
         self.set_class(bool(self._tradeoff) and self._wants_plot, "plotted")

@@ -5,12 +5,13 @@ from dataclasses import replace
 
 from textual.content import Content
 
-from optui.experiments.executor import describe
+from optui.experiments.executor import Settings, describe
 from optui.experiments.experiment import Experiment
 from optui.experiments.leaderboard import baseline_row, deciding_row, standings
+from optui.experiments.parameters import short_name
 from optui.experiments.progress import progress
 from optui.experiments.tables import METRIC_PREFIX, results_table
-from optui.output.table import Column, RecordTable, Table
+from optui.output.table import MISSING, Column, RecordTable, Table
 from optui.output.text import plural
 from optui.tui.drawing import BAD, CAUTION, GOOD, MUTED, Piece, bar, line
 from optui.tui.widgets.grid import Cell, Grid, Painter
@@ -18,6 +19,8 @@ from optui.tui.widgets.grid import Cell, Grid, Painter
 _TONES = {"better": GOOD, "worse": BAD, "failed": BAD, "unclear": CAUTION, "overwritten": CAUTION}
 _FIT_TONES = {"met": GOOD, "unsure": CAUTION, "broken": BAD}
 _NARROWEST_AXIS = 0.05
+_RATE_TITLES = {"output_throughput": "Tokens/s", "request_throughput": "Requests/s"}
+_BETWEEN = " · "
 
 
 def leaderboard_grid() -> Grid:
@@ -35,16 +38,20 @@ def leaderboard_table(experiment: Experiment) -> Table:
         end for row in rows for end in (row.comparison.low, row.comparison.ratio, row.comparison.high) if end
     ]
     reach = max([_NARROWEST_AXIS, *(abs(math.log(end)) for end in ends)])
+    varied = _varied(experiment)
     records = [
-        record | {"settings": describe(row.settings), "reach": reach, "interval": ""}
+        record | {"settings": _label(row.settings, varied), "reach": reach, "interval": ""}
         for row, record in zip(rows, table.records(), strict=True)
     ]
     by_key = {column.key: column for column in table.columns}
     by_key["settings"] = replace(by_key["settings"], essential=True)
+    if varied:
+        by_key["settings"] = replace(by_key["settings"], title=_BETWEEN.join(map(short_name, varied)))
     by_key["interval"] = Column("interval", "Interval", "number", essential=True)
     keys = ["settings", "median", "ratio", "interval", "verdict", "ratio_low", "ratio_high", "samples"]
+    objective = experiment.subject.objective
     if metrics := [key for key in by_key if key.startswith(METRIC_PREFIX)]:
-        by_key["median"] = replace(by_key["median"], title=experiment.subject.objective)
+        by_key["median"] = replace(by_key["median"], title=_RATE_TITLES.get(objective, objective))
         by_key["interval"] = replace(by_key["interval"], essential=False)
         limits = ["fit"] if experiment.subject.limits else []
         keys = [
@@ -63,6 +70,19 @@ def leaderboard_table(experiment: Experiment) -> Table:
     if any(row.overwritten for row in rows):
         keys.append("overwritten")
     return RecordTable([by_key[key] for key in keys], records, table.notes)
+
+
+def _varied(experiment: Experiment) -> list[str]:
+    """Names that go in the header, since in every row they would leave no room for the values."""
+    plan = experiment.plan
+    names = [*plan.space, *([plan.ramp.name] if plan.ramp else [])]
+    return names if len(names) > 1 or any(short_name(name) != name for name in names) else []
+
+
+def _label(settings: Settings, varied: list[str]) -> str:
+    if not (settings and varied):
+        return describe(settings)
+    return _BETWEEN.join(settings.get(name) or MISSING for name in varied)
 
 
 def _interval(cell: Cell, width: int) -> list[Piece]:
@@ -89,7 +109,10 @@ def progress_line(experiment: Experiment | None, doing: str, cancel_key: str) ->
         return line(doing, (hint, MUTED))
     done, total = progress(experiment)
     drawn = (bar(done / total if total else 0, 16), "$primary on $panel")
-    return line(drawn, f" {done} of {total} ", (doing + hint, MUTED))
+    stage = "confirming " if any(block.confirms for block in experiment.blocks) else ""
+    if any(block.profiles for block in experiment.blocks):
+        stage = "profiling "
+    return line(drawn, f" {done} of {total} ", (stage, "bold $accent"), (doing + hint, MUTED))
 
 
 def verdict_line(experiment: Experiment) -> Content:
