@@ -13,7 +13,7 @@ test: $(VENV)/.dev
 
 # Records the screen's snapshots again. Read their diff before you commit it.
 snapshots: $(VENV)/.dev
-	OPTUI_UPDATE_SNAPSHOTS=1 $(BIN)/pytest -q tests/tui/test_snapshots.py
+	OPTUI_UPDATE_SNAPSHOTS=1 $(BIN)/pytest -q tests/tui/test_snapshots.py tests/tui/test_server_tuning.py
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -56,14 +56,11 @@ def invocation(
         words, redirected = redirect(job.cwd, words, applied(environment, variables), path, copy)
         variables |= redirected
     exact = {name: text and filled(text, places) for name, text in variables.items()}
-    shown = {name: text for name, text in places.items() if name != "api_key"}
-    if "port" in shown:
-        shown["port"] = USUAL_PORT
     return Invocation(
         [filled(word, places) for word in words],
         applied(environment, exact),
         exact,
-        _shell_line(words, variables, shown),
+        _shell_line(words, variables, places),
     )
 
 
@@ -130,8 +127,12 @@ def _write_copy(original: Path, document: Any, folder: Path) -> Path:
 
 
 def _shell_line(words: Sequence[str], variables: Settings, places: Mapping[str, str]) -> str:
+    # NUL marks the key's place, since no word of a command can hold one.
+    stand_ins = {"port": USUAL_PORT, "api_key": "\0"}
+    shown = {name: stand_ins.get(name, text) for name, text in places.items()}
+
     def quoted(text: str) -> str:
-        parts = filled(text, places).split(api_key.PLACEHOLDER)
+        parts = filled(text, shown).split("\0")
         return f'"${api_key.VARIABLE}"'.join(shlex.quote(part) if part else "" for part in parts) or "''"
 
     removed = [f"-u {name}" for name, text in variables.items() if text is None]

@@ -47,7 +47,11 @@ def parse_sweep(
             ramps.append(_ramp(name, ends[1], ends[2]))
         else:
             listed.append(text)
-    space = parse_space(listed) if listed or not (ramps or space_name) else {}
+    if not (listed or ramps or space_name):
+        raise OptuiError(
+            "Give the values to try, as in --vary TASK_QUEUE_ENABLE=1,2, or a --space such as vllm."
+        )
+    space = parse_space(listed) if listed else {}
     if len(ramps) > 1 or any(ramp.name in space for ramp in ramps):
         raise OptuiError("Give one range of load, and no list of values for the same field.")
     if space_name:

@@ -68,7 +68,10 @@ class WorkloadExecutor:
         problems = [
             problem for settings in probes for problem in self._problems({**plan.baseline, **settings})
         ]
-        return list(dict.fromkeys(each.text for each in problems if self.job.force or not each.blocks))
+        cautions = [each.text for each in problems if self.job.force or not each.blocks]
+        if self.job.limits and plan.repeat < 2:
+            cautions.append("One run gives no interval, so no arm can meet a limit. Give more repeats.")
+        return list(dict.fromkeys(cautions))
 
     def objection(self, settings: Settings) -> str | None:
         for name, text in settings.items():

@@ -7,6 +7,7 @@ from optui.errors import OptuiError
 
 VARIABLE = "OPENAI_API_KEY"
 PLACEHOLDER = "{api_key}"
+_UNMISTAKABLE_LENGTH = 12
 
 
 def api_key() -> str:
@@ -26,5 +27,7 @@ def without_key(text: str) -> str:
     key = api_key()
     if not key or key not in text:
         return text
-    # A short key, such as `x`, is also part of other words.
-    return re.sub(rf"(?<![A-Za-z0-9]){re.escape(key)}(?![A-Za-z0-9])", PLACEHOLDER, text)
+    if len(key) >= _UNMISTAKABLE_LENGTH:
+        return text.replace(key, PLACEHOLDER)
+    # A short key, such as `test`, is also part of paths and of other words.
+    return re.sub(rf"(?<![\w./-]){re.escape(key)}(?![\w/-]|\.\w)", PLACEHOLDER, text)

@@ -12,6 +12,7 @@ import trustme
 
 from optui.experiments.server import free_port
 from optui.serving import wire_clock
+from optui.serving.api_key import without_key
 from optui.serving.lag import LagMeter
 from optui.serving.load import arrival_times
 from optui.serving.load_spec import LoadSpec
@@ -211,3 +212,11 @@ async def test_a_stalled_client_says_so():
         meter.count_read(5, is_exact=True)
         await asyncio.sleep(0.02)
     assert "could not keep up" in meter.lag().caution()
+
+
+def test_a_short_key_is_hidden_only_where_it_stands_alone(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "test")
+    assert (
+        without_key("/test/test.py latest --key=test 'test'.")
+        == "/test/test.py latest --key={api_key} '{api_key}'."
+    )

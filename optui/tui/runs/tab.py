@@ -93,9 +93,7 @@ class RunsTab(Pane):
         ),
         Binding("t", "tune", "tune", tooltip="Search for the best of several values", id="tune"),
         Binding("w", "workload", "workload", tooltip="Choose the command", id="workload"),
-        Binding(
-            "m", "measuring", "metric", tooltip="Choose the metric, repeats and time-out", id="measuring"
-        ),
+        Binding("m", "measuring", "metric", tooltip="Choose the metrics, limits and repeats", id="measuring"),
         Binding("s", "server", "server", tooltip="Set up a server, its load and its limits", id="server"),
         Binding(
             "a",
