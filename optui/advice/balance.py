@@ -48,7 +48,10 @@ def uneven_ranks(subject: AdviceInput) -> Iterator[Finding]:
             straggler.text,
             subject.for_judged_ranks(straggler.at_stake_us),
             _straggler_action(straggler, causes),
-            ("A collective's time includes waiting, so the late rank has the shortest ones.",),
+            (
+                "A collective's time includes waiting for the other ranks, so the late rank has the "
+                "shortest collectives.",
+            ),
         )
 
 
@@ -95,7 +98,7 @@ def _uneven_stages(subject: AdviceInput) -> Iterator[Finding]:
         action,
         (
             "The ranks pass tensors to each other after several layers, so they are stages of a pipeline.",
-            "The stake is the time for which the fastest stage waits for the slowest.",
+            "The time at stake is how long the fastest stage waits for the slowest.",
         ),
         Query("category"),
         rank=next((load.rank for load in heavy if load.has_tasks), None),

@@ -19,7 +19,7 @@ _MOSTLY_WAITING = 0.25
 _SMALL_BYTES = 1e6
 _SMALL_US = 50
 _FEWEST_SMALL = 10
-_CHECK_LINKS = " `optui links` shows whether a link is slow."
+_CHECK_LINKS = " Run `optui links` to see whether a link is slow."
 _WAITING = (
     "A faster link would gain little. Find the rank that comes late: capture every rank, and compare "
     "them in the overview and the timeline."
@@ -35,7 +35,10 @@ _OF_LAYERS = (
     "It runs in every layer. Keep the group inside one machine, make the group smaller, or overlap it with "
     "another micro-batch."
 )
-_OF_OTHERS = "Start it earlier, without waiting for it, so that it overlaps with computing. Or send less."
+_OF_OTHERS = (
+    "Start it earlier and do not wait for it, so that it overlaps with computing. You can also send less "
+    "data."
+)
 
 
 def exposed_communication(subject: AdviceInput) -> Iterator[Finding]:
@@ -128,7 +131,10 @@ def small_collectives(subject: AdviceInput) -> Iterator[Finding]:
             stake,
             "Merge them into larger buckets."
             + (" For inference, try HCCL_OP_EXPANSION_MODE=AIV." if subject.is_ascend else ""),
-            (f"{sized:,} move under 1 MB; {len(small) - sized:,} of unknown size last under 50 μs.",),
+            (
+                f"Of these, {sized:,} move under 1 MB, and {len(small) - sized:,} of unknown size last "
+                "under 50 μs.",
+            ),
             Query("hccl", reverse=True),
             {"HCCL_OP_EXPANSION_MODE": "AIV"} if subject.is_ascend else {},
         )

@@ -18,16 +18,17 @@ _FASTER_LAUNCHES = {"TASK_QUEUE_ENABLE": "2", "CPU_AFFINITY_CONF": "1"}
 _PROFILER_COST = "Profiling slows the host too, so the gaps are smaller without it."
 _ACTIONS = {
     Cause.GC: "Call gc.freeze() after start-up, or turn automatic collection off and collect between steps.",
-    Cause.DATA_LOADING: "Load ahead of the step, in worker processes: raise the DataLoader's num_workers and "
-    "prefetch_factor. Or do less work for each sample.",
+    Cause.DATA_LOADING: "Load ahead of the step in worker processes, by raising the DataLoader's "
+    "num_workers and prefetch_factor. You can also do less work for each sample.",
     Cause.COMPILE: "Warm up before you profile. If later steps compile too, pad the inputs to a few shapes.",
     Cause.IO: "Write logs and checkpoints less often, or from another thread.",
     Cause.ALLOCATION: "Warm up before you profile, avoid empty_cache(), and reuse buffers of a fixed size.",
     Cause.SYNC: "Keep that value on the device, or read it less often. Each read empties the device's queue.",
     Cause.COPY: "Copy through pinned memory with non_blocking=True, or keep the tensor on the device.",
     Cause.PYTHON: "Shorten that code, or run it in another thread or process while the device works.",
-    Cause.DEVICE: "Look for a wait on another stream or rank, or for another process on this device. A task "
-    "that the capture lacks looks the same, such as one launched before the profiler started.",
+    Cause.DEVICE: "Look for a wait on another stream or rank, or for another process on this device. "
+    "A task that is missing from the capture also leaves such a gap, for example one that was launched "
+    "before the profiler started.",
 }
 _SLOW_LAUNCH = (
     "These launches take far longer than usual, as the first call of an operator does. Warm up before you "
@@ -42,7 +43,9 @@ def idle_time(subject: AdviceInput) -> Iterator[Finding]:
     if idlest is None:
         return
     if any(each.rank == idlest.rank and each.has_lost_tasks for each in subject.ranks):
-        subject.notes.append("Some tasks are missing and would pass for idle time, so it gets no verdict.")
+        subject.notes.append(
+            "Idle time is not judged, because some tasks are missing and their time would look idle."
+        )
         return
     causes = subject.idle.causes if subject.idle else None
     if causes is None or not causes.shares:
@@ -104,7 +107,8 @@ def _action(subject: AdviceInput, main: IdleShare) -> str:
     mean_us = main.idle_ns / main.count / 1000
     if main.cause is Cause.DEVICE and mean_us < _BETWEEN_KERNELS_US:
         return (
-            "These short gaps are what it costs the device to start a kernel. Fuse operators to start fewer."
+            "These short gaps are the time that the device needs to start each kernel. Fuse operators, so "
+            "that it starts fewer kernels."
         )
     if main.cause is not Cause.LAUNCH:
         return _ACTIONS[main.cause]
@@ -126,8 +130,8 @@ def _unexplained(subject: AdviceInput, idlest: StepTimes, idle_us: float) -> Fin
     if subject.idle and subject.idle.causes is None:
         option = "" if len(subject.ranks) < 2 else f" --rank {idlest.rank}"
         why, action = (
-            "Its host events are large, and were not read.",
-            f"Run `optui gaps{option}` for the cause.",
+            "Its host events were not read, because they are large.",
+            f"Run `optui gaps{option}` to find the cause.",
         )
     else:
         why = "The capture does not say why."

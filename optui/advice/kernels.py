@@ -56,7 +56,8 @@ def _limited_types(subject: AdviceInput) -> Iterator[Finding]:
             continue
         if total_us(sound) < 0.8 * total_us(tasks):
             subject.notes.append(
-                f"No pipe verdict on {kind}: too many of its counters are impossible or absent."
+                f"The pipes of {kind} are not judged, because too many of its counters are impossible or "
+                "absent."
             )
             continue
         busy = {
@@ -66,14 +67,17 @@ def _limited_types(subject: AdviceInput) -> Iterator[Finding]:
         arithmetic = max((busy[c] for c, (_, pipe) in ratios.items() if pipe in ("mac", "vec")), default=0)
         if arithmetic >= _SATURATED:
             subject.notes.append(
-                f"{kind} is bound by arithmetic, which is busy {arithmetic:.0%} of its time."
+                f"{kind} is bound by arithmetic. Its arithmetic unit is busy for {arithmetic:.0%} of its "
+                "time."
             )
             continue
         busiest = max(busy, key=busy.__getitem__)
         pipe = ratios[busiest][1]
         limited = busy[busiest] >= _SATURATED
         verdict = (
-            f"is limited by {PIPES[pipe]}" if limited else f"saturates no pipe; the busiest is {PIPES[pipe]}"
+            f"is limited by {PIPES[pipe]}"
+            if limited
+            else f"saturates no pipe. The busiest one is {PIPES[pipe]}"
         )
         yield Finding(
             "limiting-pipe",
@@ -142,13 +146,15 @@ def _slow_matmuls(subject: AdviceInput) -> Iterator[Finding]:
                 f"{achieved:,.1f} TFLOP/s, {achieved / peak:.0%} of the chip's {peak:,.0f}",
                 spent - least,
                 matmul_action(group, subject.vendor),
-                f"Each does {flops / 1e9:,.2f} GFLOP on {moved / 1e6:,.1f} MB; "
-                f"at the chip's limits all would take {duration(least)}.",
+                f"Each call does {flops / 1e9:,.2f} GFLOP on {moved / 1e6:,.1f} MB. At the chip's peak "
+                f"rates, all the calls would take {duration(least)}.",
             )
     if all_us:
-        remedy = "" if subject.chip.origin == "--soc" else "; --soc names the chip"
+        remedy = "" if subject.chip.origin == "--soc" else ". Name the chip with --soc"
         against = (
-            "" if judged else f" The peak for their type is not certain, so they get no verdict{remedy}."
+            ""
+            if judged
+            else f" They are not judged, because the chip's peak for their data type is not certain{remedy}."
         )
         subject.notes.append(f"Matmuls reach {all_flops / all_us / 1e6:,.1f} TFLOP/s in all.{against}")
 
@@ -180,7 +186,8 @@ def idle_cores(subject: AdviceInput) -> Iterator[Finding]:
     tasks = tasks[(tasks["block_dim"] > 0).fillna(False) & (tasks["duration_ns"] >= SHORT_NS)]
     if len(tasks) and not cube:
         subject.notes.append(
-            "The chip's core count is not known, so block counts get no verdict; --soc names it."
+            "Block counts are not judged, because the chip's core count is not known. Name the chip with "
+            "--soc."
         )
     cores_of = {"AI_CORE": cube, "MIX_AIC": cube, "AI_VECTOR_CORE": vector, "MIX_AIV": vector}
     for (kind, core), group in tasks.groupby(["type", "core"], observed=True):
@@ -193,9 +200,12 @@ def idle_cores(subject: AdviceInput) -> Iterator[Finding]:
             worst = int(np.bincount(blocks, wasted).argmax())
             yield Finding(
                 "idle-cores",
-                f"{kind} runs {plural(worst, 'block')} on {cores} cores, which leaves some idle.",
+                f"{kind} runs {plural(worst, 'block')} on {cores} cores, which leaves some cores idle.",
                 stake,
                 f"Give it more parallel work, or a shape that splits into a multiple of {cores} blocks.",
-                (f"{int((wasted > 0).sum()):,} of its tasks over 20 μs fill under 80% of their core slots.",),
+                (
+                    f"{int((wasted > 0).sum()):,} of its tasks that last over 20 μs keep under 80% of the "
+                    "cores busy.",
+                ),
                 tasks_like(type=kind, core=core),
             )

@@ -73,7 +73,8 @@ def memory_shortage(subject: AdviceInput) -> Iterator[Finding]:
     settings = {}
     if _EXPANDABLE in current:
         action = (
-            "Segments are expandable already. Look for a larger peak before the capture, or pad the inputs."
+            "Expandable segments are already on. Look for a larger peak before the capture, or pad the "
+            "inputs."
         )
     else:
         action = f"Add {_EXPANDABLE} to {variable}, so that freed blocks can be joined."

@@ -41,7 +41,7 @@ def ai_cpu(subject: AdviceInput) -> Iterator[Finding]:
         return
     dtypes = ";".join(map(str, tasks[["input_dtypes", "output_dtypes"]].drop_duplicates().to_numpy().flat))
     actions = [
-        f"Some take or give {wide}: use {narrow}."
+        f"Some of them read or write {wide}. Use {narrow} instead."
         for wide, narrow in (("DOUBLE", "float32"), ("INT64", "int32"))
         if wide in dtypes
     ]

@@ -16,7 +16,7 @@ _FEW_ROWS = 128
 _ANOTHER_KERNEL = "Its shapes need no padding, so only another kernel can help. Try a newer CANN."
 _OF_PIPES = {
     "mte2": "Move fewer bytes: fuse it with its neighbours, or use a narrower type.",
-    "mte3": "Write less: fuse it with the operator that reads its output.",
+    "mte3": "Write less data, by fusing it with the operator that reads its output.",
 }
 
 
@@ -35,7 +35,10 @@ def pipe_action(tasks: pd.DataFrame, pipe: str | None, is_matmul: bool) -> str:
     if tasks["duration_ns"].mean() < SHORT_NS:
         return "Its tasks last under 20 μs, so their start-up dominates. Give each call more work."
     if is_matmul and pipe == "mte2":
-        return "Each weight is used too little: try a larger batch, or weights in a narrower type."
+        return (
+            "Each weight is used for too few rows to pay for loading it. Try a larger batch, or weights "
+            "in a narrower type."
+        )
     if pipe in _OF_PIPES:
         return _OF_PIPES[pipe]
     shapes = tasks["input_shapes"].dropna().unique()
@@ -57,9 +60,12 @@ def matmul_action(task: Mapping[Any, Any], vendor: Vendor) -> str:
     if matmul_mode(task)[0].lower() in ("float", "float32", "fp32"):
         return "Its shapes need no padding. Run it in a 16-bit type, if the model allows that."
     if vendor is Vendor.AMD:
-        return "Its shapes need no padding. PYTORCH_TUNABLEOP_ENABLED=1 searches for a faster kernel."
+        return "Its shapes need no padding. Set PYTORCH_TUNABLEOP_ENABLED=1 to search for a faster kernel."
     if product:
-        return 'Its shapes need no padding. torch.compile(mode="max-autotune") searches for a faster kernel.'
+        return (
+            'Its shapes need no padding. Use torch.compile(mode="max-autotune") to search for a faster '
+            "kernel."
+        )
     if "FRACTAL_NZ" not in str(task["input_formats"]):
         return (
             "Its shapes need no padding. For inference, store the weight as FRACTAL_NZ, with npu_format_cast."

@@ -24,7 +24,11 @@ def debug_switches(subject: AdviceInput) -> Iterator[Finding]:
         yield Finding(
             "debug-switch",
             problem.text
-            + (" The capture recorded it." if in_capture else " It is set now; the capture may differ."),
+            + (
+                " The capture recorded it."
+                if in_capture
+                else " It is set now, but may not have been set for the capture."
+            ),
             (_idle_us(subject) or None) if in_capture else None,
             f"Set {problem.name}={variable.default}." if variable.default else f"Unset {problem.name}.",
             (variable.meaning,),
@@ -44,7 +48,7 @@ def more_detail(subject: AdviceInput) -> Iterator[Finding]:
         lacks = "types, cores or counters" if has_shapes else "cores, shapes or counters"
         yield Finding(
             "collect-more",
-            f"This is a Level0 capture: it has no {lacks}, so most rules cannot run.",
+            f"This is a Level0 capture. It has no {lacks}, so most rules cannot run.",
             None,
             "Pass _ExperimentalConfig(profiler_level=ProfilerLevel.Level1, "
             "aic_metrics=AiCMetrics.PipeUtilization) to torch_npu's profiler, or --task-time=l1 to msprof.",

@@ -34,7 +34,7 @@ MEANINGS = {
     Cause.COPY: "the host waits for a blocking copy",
     Cause.LAUNCH: "the host is still launching the next operator",
     Cause.PYTHON: "the host runs other code",
-    Cause.DEVICE: "the next task is already queued, so the host is not to blame",
+    Cause.DEVICE: "the next task is already queued, so the host is not the cause",
     Cause.UNKNOWN: "the capture does not say what the host does",
 }
 GAP_COLUMNS = (
@@ -137,7 +137,10 @@ class IdleCauses:
         notes = [*self.notes, *filter(None, [self.reading])]
         if rest := self.shares[len(records) :]:
             hidden = duration(sum(share.idle_ns for share in rest) / 1000)
-            notes.append(f"{plural(len(rest), 'smaller row')} with {hidden} in all; --top shows more.")
+            notes.append(
+                f"The table leaves out {plural(len(rest), 'smaller row')} with {hidden} in all. Use --top "
+                "to see more."
+            )
         return RecordTable(GAP_COLUMNS, records, notes)
 
 

@@ -49,9 +49,14 @@ def comparability_notes(base: Facts, new: Facts) -> list[str]:
     return [
         f"The captures come from different {what}: {before} (baseline) and {after}. {effect}"
         for what, before, after, effect in (
-            ("chips", base.chip, new.chip, "The change may be the hardware's."),
-            ("core counts", base.cube_cores, new.cube_cores, "The change may be the hardware's."),
-            ("profiler levels", base.profiler_level, new.profiler_level, "Overhead and detail differ."),
+            ("chips", base.chip, new.chip, "The hardware may explain the change."),
+            ("core counts", base.cube_cores, new.cube_cores, "The hardware may explain the change."),
+            (
+                "profiler levels",
+                base.profiler_level,
+                new.profiler_level,
+                "The profiler's overhead and its level of detail differ.",
+            ),
         )
         if before and after and before != after
     ]
@@ -129,7 +134,9 @@ class Comparison:
         for field in {"name", "type"}.intersection(grouping.keys):
             present = [_present(frame[field], own) for frame, own in zip(frames, rows, strict=True)]
             if common := pair_names(*present):
-                notes.append("Names that differ only in a counter or hash are paired, with # in its place.")
+                notes.append(
+                    "Names that differ only in a counter or a hash are paired, and # stands for that part."
+                )
                 for frame in frames:
                     frame[field] = rewrite(frame[field], lambda name: common.get(name, name))
         for field in ("core", "input_shapes"):
@@ -161,7 +168,7 @@ class Comparison:
         joined = _joined(base, new, HOST_SPANS).fillna({column.key: 0 for column in _HOST_COLUMNS})
         notes = [
             *self._notes(HOST_SPANS),
-            "The host's spans lie inside each other, so the rows do not add up.",
+            "The host's spans are nested inside each other, so the rows do not add up.",
         ]
         return FrameTable((*self._columns(HOST_SPANS), *_HOST_COLUMNS), joined, notes=notes)
 
@@ -192,7 +199,7 @@ class Comparison:
         notes += [f"Baseline: {note}" for note in self.base.notes_of(grouping) if note not in of_new]
         notes += [*of_new, *self._coverage_notes()]
         if self.base.tasks.on_host != self.new.tasks.on_host:
-            notes.append("One capture holds CPU operators and the other a device's tasks.")
+            notes.append("One capture holds CPU operators, but the other holds a device's tasks.")
         return notes
 
     def _notes(self, grouping: Grouping) -> list[str]:
@@ -202,11 +209,13 @@ class Comparison:
         if self.per_step:
             notes.append(f"Figures are per step: {counts}. Tasks outside any step are left out.")
         elif before and after and before != after:
-            notes.append(f"There are {counts}, so totals differ for that alone. Compare per step.")
+            notes.append(f"There are {counts}, which alone makes the totals differ. Compare per step.")
         elif bool(before) != bool(after):
             notes.append("Only one capture records steps, so the two may cover different amounts of work.")
         if self.base.tasks.types_derived != self.new.tasks.types_derived:
-            notes.append("One capture's types are derived from names, so some types may not pair.")
+            notes.append(
+                "One capture's types are derived from names, so some types may not match those of the other."
+            )
         return notes
 
     def _coverage_notes(self) -> Iterator[str]:

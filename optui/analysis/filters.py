@@ -84,4 +84,6 @@ def _in_range(series: "pd.Series[Any]", column: Column, text: str) -> Mask:
         # What the table shows is rounded, and that is what people type.
         wanted = number(found[1])
         return np.asarray((values == wanted) | (values.round(column.decimals) == wanted))
-    raise OptuiError(f"{column.key} holds numbers, so {text!r} is no filter for it. Try >100, <5 or 10..20.")
+    raise OptuiError(
+        f"{column.key} holds numbers, so it cannot be filtered by {text!r}. Try >100, <5 or 10..20."
+    )

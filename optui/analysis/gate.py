@@ -76,7 +76,7 @@ def why_undecidable(comparison: Comparison) -> str | None:
     before, after = comparison.device_counts
     if before != after:
         return (
-            f"The baseline has {plural(before, 'device')} and the new run {after}; "
-            "--rank and --device choose one."
+            f"The baseline has {plural(before, 'device')} and the new run has {after}. Choose one with "
+            "--rank and --device."
         )
     return None

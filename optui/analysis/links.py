@@ -104,8 +104,11 @@ class LinkMatrix:
         if not slow:
             judged = sum(link.verdict is not None for link in self.links)
             if not judged:
-                return ["No link can be judged: too few of them carry the same operations at the same size."]
-            return [f"No link is slow, among {judged:,} that have peers to compare with."]
+                return [
+                    "No link can be judged, because too few of them carry the same operations at the same "
+                    "size."
+                ]
+            return [f"No link is slow, among the {judged:,} that can be compared with similar links."]
         readings = [self._slowness(link) for link in slow[:_SLOW_LINKS_NAMED]]
         if more := len(slow) - len(readings):
             readings.append(f"{plural(more, 'more link')} {'is' if more == 1 else 'are'} slow too.")
@@ -114,8 +117,9 @@ class LinkMatrix:
     def _slowness(self, link: RankLink) -> str:
         target = f"position {link.target.number}" if link.target.group else f"rank {link.target.number}"
         return (
-            f"Slow: rank {link.source} to {target} over {link.transport}, "
-            f"at {link.share_of_peers:.0%} of its peers, loses {duration(link.lost_us)}."
+            f"The link from rank {link.source} to {target} over {link.transport} is slow. It has "
+            f"{link.share_of_peers:.0%} of the bandwidth of similar links, and loses "
+            f"{duration(link.lost_us)}."
         )
 
     def table(self) -> Table:
@@ -146,7 +150,9 @@ def link_matrix(
     for rank, links in ranks:
         if rank is None:
             rank = _rank_within(links)
-            notes.append(f"The capture names no rank, so it is taken to be rank {rank}, as in its groups.")
+            notes.append(
+                f"The capture names no rank, so optui takes rank {rank} from its communication groups."
+            )
         own_ranks.append((rank, links))
     known = _known_positions(own_ranks)
     found: dict[tuple[int, Endpoint, str], RankLink] = {}

@@ -153,5 +153,5 @@ def find_straggler(summaries: Sequence[RankSummary], scope: Scope) -> Straggler 
     )
     if close := [str(load.rank) for load in middle if late.own_us - load.own_us <= notable]:
         more = " and more" if len(close) > _MOST_NAMED else ""
-        text += f" Close behind: rank {', '.join(close[:_MOST_NAMED])}{more}."
+        text += f" These ranks are almost as late: {', '.join(close[:_MOST_NAMED])}{more}."
     return Straggler(late.rank, late.own_us - fmean(load.own_us for load in loads), cause, text)

@@ -63,7 +63,7 @@ def readings(summaries: Sequence[RankSummary], scope: Scope, explained: Explaine
         sentences.append(f"{reading}{_which(ranks)}")
     if explained and explained.causes is None:
         option = "" if len(ranks) < 2 else f" --rank {explained.rank}"
-        sentences.append(f"`optui gaps{option}` says why the device is idle.")
+        sentences.append(f"Run `optui gaps{option}` to see why the device is idle.")
     elif explained and explained.causes and (why := explained.causes.reading):
         place = f"Rank {explained.rank} is idle longest. " if len(ranks) > 1 else ""
         sentences.append(place + why)

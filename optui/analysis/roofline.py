@@ -47,7 +47,7 @@ def roofline_notes(groups: pd.DataFrame) -> list[str]:
             "as a fill or a split-K sum does."
         )
     if rated["roof"].isna().any():
-        notes.append("A percentage is missing where the chip's peak is not known. --soc names the chip.")
+        notes.append("A percentage is missing where the chip's peak is not known. Name the chip with --soc.")
     return notes
 
 

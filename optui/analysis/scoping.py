@@ -48,7 +48,11 @@ def check_scope(tasks: Tasks, scope: Scope, by_step: bool = False) -> None:
     for field, wanted in (("step", scope.step), ("device", scope.device)):
         if wanted is not None and wanted not in (present := distinct(frame[field])):
             shown = present if len(present) <= 12 else [*present[:6], "…", present[-1]]
-            has = f"Its {field}s: {', '.join(map(str, shown))}." if present else f"It records no {field}s."
+            has = (
+                f"It has these {field}s: {', '.join(map(str, shown))}."
+                if present
+                else f"It records no {field}s."
+            )
             raise OptuiError(f"The capture has no {field} {wanted}. {has}")
     if scope.phase:
         present_phases = _phases_of_steps(frame) if by_step else phases_of(frame)
@@ -62,7 +66,7 @@ def check_phase(wanted: Phase, present: Collection[Phase | None], why_none: str)
     if not phases:
         raise OptuiError(f"{NO_PHASES} {why_none}".strip())
     if wanted not in phases:
-        raise OptuiError(f"The capture has no {wanted} step. Its phases: {', '.join(phases)}.")
+        raise OptuiError(f"The capture has no {wanted} step. It has these phases: {', '.join(phases)}.")
 
 
 def _phases_of_steps(frame: pd.DataFrame) -> Collection[Phase]:
@@ -71,7 +75,7 @@ def _phases_of_steps(frame: pd.DataFrame) -> Collection[Phase]:
 
 def _check_window(frame: pd.DataFrame, begin_ns: int) -> None:
     if not frame["start_ns"].count():
-        raise OptuiError("The capture records no start times, so it has no window of time.")
+        raise OptuiError("The capture records no start times, so a window of time cannot be chosen.")
     span_ns = (_since_first_task(frame) + frame["duration_ns"]).max()
     if begin_ns >= span_ns:
         raise OptuiError(

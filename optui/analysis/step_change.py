@@ -66,7 +66,7 @@ class StepChange:
         changes = [f"{part.label} {signed(self.delta_us(part))}" for part in self.notable_parts]
         if not changes:
             return f"{text} No part changed by more than {NOTABLE_CHANGE:.0%} of that."
-        return f"{text} What changed: {', '.join(changes)}."
+        return f"{text} These parts changed: {', '.join(changes)}."
 
 
 def signed(microseconds: float) -> str:

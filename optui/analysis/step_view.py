@@ -21,10 +21,10 @@ _COLUMNS = (
     Column("delta_percent", "Change(%)", "change", 1),
 )
 _WAY_DOWN = {
-    StepPart.COMPUTING: "--group category or --group computing-type shows which operators changed.",
-    StepPart.EXPOSED: "--group hccl-type shows which collectives changed.",
-    StepPart.COPY: "--filter core=MEM shows which copies changed.",
-    StepPart.FREE: "`optui gaps` on each capture gives the causes of the idle time.",
+    StepPart.COMPUTING: "Use --group category or --group computing-type to see which operators changed.",
+    StepPart.EXPOSED: "Use --group hccl-type to see which collectives changed.",
+    StepPart.COPY: "Use --filter core=MEM to see which copies changed.",
+    StepPart.FREE: "Run `optui gaps` on each capture to see the causes of the idle time.",
 }
 
 
@@ -52,8 +52,8 @@ def coverage_of_step(comparison: Comparison, change: StepChange) -> str:
     before, after = comparison.step_counts
     if change.by_step:
         return (
-            f"Figures are for one device in the average step, of {plural(before, 'step')} in the baseline "
-            f"and {after:,} in the new capture. Time outside any step is left out."
+            f"Figures are for one device in the average step. There are {plural(before, 'step')} in the "
+            f"baseline and {after:,} in the new capture. Time outside any step is left out."
         )
     which = "Only one capture records" if before or after else "Neither capture records"
     return f"{which} steps, so the figures cover each whole capture, and the two may hold different work."

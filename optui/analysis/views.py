@@ -53,7 +53,7 @@ class QueryableTable:
             if column.key == key:
                 return column
         fields = " ".join(column.key for column in self.table.columns)
-        raise OptuiError(f"This table has no field {key!r}. Its fields: {fields}.")
+        raise OptuiError(f"This table has no field {key!r}. Its fields are {fields}.")
 
     def view(self, query: Query) -> View:
         filters = [(self.column(key), text) for key, text in query.filters]

@@ -27,7 +27,9 @@ def advice(run: OpenedRun, chip: Chip, environment: Mapping[str, str], with_evid
     if selection.asked_rank is None and len(selection.run.captures) > 1:
         judged = rank_to_judge(rank_loads(in_rank_order(run.summaries()), run.scope, first), first)
         why = "" if judged == first else ", which computes longest"
-        notes.append(f"Findings about kernels and memory are of rank {judged}{why}; --rank chooses.")
+        notes.append(
+            f"Findings about kernels and memory are for rank {judged}{why}. Choose another with --rank."
+        )
         if judged != first:
             run = replace(run, selection=replace(selection, captures=selection.run.only(judged).captures[:1]))
     captures = run.selection.captures
@@ -41,7 +43,7 @@ def advice(run: OpenedRun, chip: Chip, environment: Mapping[str, str], with_evid
 
     notes += [*tables.tasks.notes, *(chip.notes if chip.origin == "--soc" else ())]
     if not is_quick:
-        notes.append("The capture is large, so its memory was not judged. `optui memory` reads it.")
+        notes.append("The capture is large, so its memory was not checked. Run `optui memory` to read it.")
     subject = AdviceInput(
         tables=tables,
         facts=run.facts,
@@ -58,5 +60,5 @@ def advice(run: OpenedRun, chip: Chip, environment: Mapping[str, str], with_evid
     )
     findings = advise(subject)
     if not findings:
-        notes.append("No rule found anything.")
+        notes.append("No rule found anything to improve.")
     return advice_table(findings, notes, with_evidence)

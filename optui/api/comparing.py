@@ -50,7 +50,9 @@ def diff(
     base.selection.require_tasks()
     of_host, of_step = query.grouping == HOST_SPANS.key, query.grouping == STEP_PARTS
     if gate and of_host:
-        raise OptuiError("The host's spans lie inside each other, so --fail-above has no total to judge.")
+        raise OptuiError(
+            "The host's spans are nested inside each other, so --fail-above has no total to check."
+        )
     new_tables = new.operator_tables(_COMPARED_FIELDS, query, needs_steps=per_step or of_step)
     base_tables = base.operator_tables(_COMPARED_FIELDS, query, needs_steps=per_step or of_step)
     if of_host:
@@ -63,7 +65,7 @@ def diff(
         comparison = comparison.on_equal_terms()
         why = _why_unfinished(base.selection) or _why_unfinished(new.selection) or why_undecidable(comparison)
         if why:
-            raise OptuiError(f"These totals cannot decide --fail-above. {why}")
+            raise OptuiError(f"--fail-above cannot be checked on these totals. {why}")
     notes = [f"Baseline: {note}" for note in base.selection.notes]
     notes += [f"New: {note}" for note in new.selection.notes]
     view, changes = _step_parts(comparison, query) if of_step else _operators(comparison, query, gate)
@@ -114,7 +116,7 @@ def _require_host_spans(tables: OperatorTables, side: str) -> None:
 def _why_unfinished(selection: Selection) -> str | None:
     if selection.newer_run:
         capture = selection.newer_run.captures[0]
-        return f"The newest run, {capture.path}, is {capture.state}; --run chooses an older one."
+        return f"The newest run, {capture.path}, is {capture.state}. Choose an older one with --run."
     for capture in selection.skipped:
         if capture.state is not State.EMPTY:
             return f"{capture.path} is {capture.state}. {capture.reason}"

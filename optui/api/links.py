@@ -42,12 +42,13 @@ def matrix_of(run: OpenedRun, ranks: RankLinks) -> LinkMatrix:
     if not matrix.links:
         steps = sorted({each.step for _, links in asked for each in links.traffic if each.step is not None})
         raise OptuiError(
-            f"No link has step {scope.step}. Their steps: {', '.join(map(str, steps)) or 'none'}."
+            f"No link has step {scope.step}. The links have these steps: "
+            f"{', '.join(map(str, steps)) or 'none'}."
         )
     chosen = {"window": scope.window_ns, "phase": scope.phase, "device": scope.device}
     if unused := [name for name, value in chosen.items() if value is not None]:
         notes.append(
-            f"These figures are not narrowed by the {' or the '.join(unused)}: the profiler sums links over "
+            f"These figures ignore the {' and the '.join(unused)}, because the profiler sums links over "
             "whole steps and ranks."
         )
     synthetic = [SYNTHETIC] if run.facts.synthetic else []

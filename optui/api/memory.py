@@ -104,7 +104,7 @@ def why_no_owners(pool: Pool) -> str:
         return "This trace records no addresses, so no release can be matched. A newer PyTorch records them."
     if pool.kind in (PoolKind.FRAMEWORK, PoolKind.GRAPH_ENGINE):
         return f"The capture lists no blocks of {pool.name}. Keep its operator_memory.csv."
-    return f"{pool.name} counts {pool.kind}, and lists no blocks."
+    return f"{pool.name} counts {pool.kind}, and has no record of single blocks."
 
 
 def scope_notes(memory: Memory, scope: Scope) -> list[str]:
@@ -127,7 +127,7 @@ def _add_from_other_tables(memory: Memory, profile: Profile) -> None:
     except (OptuiError, OSError) as error:
         host = None
         memory.notes.append(
-            f"The host's events cannot be read; the levels are not affected. {explain(error)}"
+            f"The host's events cannot be read, but the memory totals are not affected. {explain(error)}"
         )
     if host is not None and len(host.spans):
         add_steps_of_host(memory, host)
@@ -137,7 +137,8 @@ def _add_from_other_tables(memory: Memory, profile: Profile) -> None:
         memory.steps = steps_of_tasks(tasks, memory.pools[0])
         if memory.steps:
             memory.notes.append(
-                "The host's steps are not recorded, so they are placed by the device's tasks."
+                "The host's steps are not recorded, so the times of the steps are taken from the device's "
+                "tasks."
             )
 
 
@@ -174,7 +175,10 @@ def pool_rows(capture: Capture, memory: Memory, scope: Scope) -> MemoryRows:
     if len({usage.device for usage in usages}) < len(usages):
         notes.append(POOLS_OVERLAP)
     if not main.growths:
-        notes.append("Growth needs a whole step after the first, which calling prof.step() marks.")
+        notes.append(
+            "Growth can be measured only with a whole step after the first. Call prof.step() after each "
+            "step, and profile several."
+        )
     if growth := growth_reading(main):
         notes.append(f"{peak_reading(main)} {growth}")
     elif main.is_lower_bound:
@@ -196,7 +200,7 @@ def owner_rows(capture: Capture, memory: Memory, scope: Scope) -> MemoryRows:
     held = holdings(pool, usage.peak_ns, usage.spans)
     notes = [*memory.notes, *scope_notes(memory, scope), peak_reading(usage)]
     if sum(other.kind is pool.kind for other, _ in pools) > 1:
-        notes.append(f"Showing device {pool.device}, which is the fullest; --device chooses.")
+        notes.append(f"Showing device {pool.device}, which is the fullest. Choose another with --device.")
     if not pool.blocks["source"].count():
         notes.append(f"No block has a recorded source line. {facts_of(capture).how_to_record_stacks}".strip())
     if doubt := why_doubtful(pool, usage.peak_ns, held):

@@ -37,7 +37,7 @@ class RankHost:
             host = profile.host
         except (OptuiError, OSError) as error:
             self.why_unlinked = (
-                f"The host's events cannot be read; the tasks are not affected. {explain(error)}"
+                f"The host's events cannot be read, but the tasks are not affected. {explain(error)}"
             )
         if host is not None and len(host.spans):
             self.tasks = _lacking_phases(self.tasks, " ".join(host.notes))

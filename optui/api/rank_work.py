@@ -97,7 +97,9 @@ def summarise(capture: Capture, profile: Profile, with_operators: bool, scope: S
         summary.steps = [replace(row, rank=capture.rank) for row in profile.step_totals]
         if summary.steps and scope.window_ns:
             summary.steps = []
-            summary.notes.append("It has only the profiler's totals for whole steps, which know no window.")
+            summary.notes.append(
+                "It has only the profiler's totals for whole steps, which cannot be cut to a window."
+            )
         elif summary.steps:
             summary.notes.append(f"These are the profiler's own totals, from {summary.steps[0].source}.")
         elif not capture.has_tasks:
@@ -130,4 +132,4 @@ def _add_tasks(summary: RankSummary, tasks: Tasks, with_operators: bool, scope: 
     summary.has_lost_tasks = tasks.lost is not None
     if tasks.incomplete:
         fault = "is cut short" if tasks.cut_short else "lacks some tasks"
-        summary.notes.append(f"It {fault}, so it takes no part in naming a straggler.")
+        summary.notes.append(f"It {fault}, so it is left out of the search for a straggler.")

@@ -37,7 +37,7 @@ def cluster_executor(address: str) -> Iterator[tuple[Executor, Callable[[], None
             yield client.get_executor(pure=False), _liveness_check(client, address)
         except distributed.KilledWorker:
             raise OptuiError(
-                "One rank ended every Dask worker that read it. They may need more memory."
+                "Every Dask worker that read one of the ranks died. The workers may need more memory."
             ) from None
         except (CancelledError, distributed.comm.CommClosedError):
             raise _lost(address) from None
@@ -96,6 +96,6 @@ def _liveness_check(client: Any, address: str) -> Callable[[], None]:
         if workers:
             staffed = checked
         elif checked - staffed > NO_WORKERS_S:
-            raise OptuiError(f"Every worker of the Dask cluster at {address} has gone.")
+            raise OptuiError(f"The Dask cluster at {address} has lost all its workers.")
 
     return check

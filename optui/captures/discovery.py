@@ -74,7 +74,10 @@ class Scanner:
                 raise OptuiError("It is a link back to a folder above it, so it is not followed.")
             visit.identity = (status.st_dev, status.st_ino)
             if depth > DEEPEST_FOLDER:
-                raise OptuiError(f"It is over {DEEPEST_FOLDER} folders deep. Open a folder nearer to it.")
+                raise OptuiError(
+                    f"It is over {DEEPEST_FOLDER} folders deep, so it is not searched. Open a folder "
+                    "nearer to it."
+                )
             if path.is_dir():
                 self._visit_folder(Listing.of(path, visit.probe, is_root=not depth), visit)
             else:

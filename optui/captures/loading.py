@@ -111,7 +111,7 @@ def _check_unchanged(capture: Capture, source: Source) -> None:
     for file, listed in zip(source.files, capture.signature, strict=False):
         now = stamp(file)
         if now is None:
-            raise SourceChangedError(f"{file} has gone, or cannot be reached from this machine.")
+            raise SourceChangedError(f"{file} no longer exists, or cannot be reached from this machine.")
         # Another machine of a cluster may give a shared file another inode.
         if listed is None or (now.size, now.modified_ns) != (listed.size, listed.modified_ns):
             raise SourceChangedError(f"{file} changed while it was read. Try again.")

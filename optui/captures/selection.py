@@ -33,7 +33,9 @@ class Selection:
         notes = list(self.run_notes)
         if self.asked_rank is None and len(self.run.captures) > 1:
             ranks = _ranks(self.run.captures)
-            notes.append(f"Showing rank {self.captures[0].rank} of ranks {ranks}; --rank chooses.")
+            notes.append(
+                f"Showing rank {self.captures[0].rank} of ranks {ranks}. Choose another with --rank."
+            )
         if self.asked_rank == "all":
             notes += [f"Skipped rank {each.rank} ({each.state}): {each.reason}" for each in self.skipped]
         return notes
@@ -49,8 +51,8 @@ def find_runs(path: Path, encoding: str = "utf-8") -> list[Run]:
     if runs := group_runs(discover(path, encoding)):
         return runs
     raise OptuiError(
-        f"No capture under {path}. optui reads kernel_details.csv, op_summary*.csv, "
-        "Ascend's databases and timelines, PyTorch profiler traces and Nsight Systems exports."
+        f"No capture was found under {path}. optui reads kernel_details.csv, op_summary*.csv, Ascend's "
+        "databases and timelines, PyTorch profiler traces and Nsight Systems exports."
     )
 
 
@@ -76,7 +78,7 @@ def run_notes(runs: Sequence[Run], chosen: Run, asked: str | None) -> list[str]:
     if asked is None and len(runs) > 1:
         note = (
             f"Showing run {chosen.number} of {len(runs)}, the newest readable one "
-            f"({chosen.captures[0].path}); --run chooses."
+            f"({chosen.captures[0].path}). Choose another with --run."
         )
         if chosen is not runs[-1]:
             newest = runs[-1].captures[0]
@@ -99,7 +101,9 @@ def choose_run(runs: Sequence[Run], asked: str | None) -> Run:
     if asked.removeprefix("-").isdecimal() and len(asked) < 7:
         number = int(asked)
         if not 1 <= abs(number) <= len(runs):
-            raise OptuiError(f"There is no run {number}. Runs go from 1 to {len(runs)}; see `optui list`.")
+            raise OptuiError(
+                f"There is no run {number}. Runs go from 1 to {len(runs)}, and `optui list` shows them."
+            )
         return runs[number - 1 if number > 0 else number]
     # Whole folder names come first, or bs1 could never be chosen beside bs16.
     found = _with_in_path(runs, f"/{asked.strip('/')}/") or _with_in_path(runs, asked)
@@ -116,7 +120,7 @@ def with_rank(run: Run, rank: int) -> Capture:
     for capture in run.captures:
         if capture.rank == rank or (rank == 0 and capture.rank is None and len(run.captures) == 1):
             return capture
-    raise OptuiError(f"Run {run.number} has no rank {rank}. Its ranks: {_ranks(run.captures)}.")
+    raise OptuiError(f"Run {run.number} has no rank {rank}. It has these ranks: {_ranks(run.captures)}.")
 
 
 def why_unreadable(capture: Capture) -> str:

@@ -72,7 +72,7 @@ def run_parser(capture: Capture, cancelled: Callable[[], bool]) -> None:
     """Parse a raw capture with the user's own tools, and wait for it."""
     parser = parser_of(capture)
     if parser is None:
-        raise OptuiError(f"This capture is {capture.state}, with no raw data waiting for a parser.")
+        raise OptuiError(f"This capture is {capture.state}, and has no raw data to parse.")
     for program in parser.programs:
         if not shutil.which(program):
             raise OptuiError(f"{program} is not on PATH. {parser.install_hint}")

@@ -90,8 +90,8 @@ def _local_executor(processes: int) -> Iterator[Executor]:
         yield executor
     except BrokenExecutor:
         raise OptuiError(
-            "A worker process ended while it read a rank. The machine may be out of memory; "
-            "--rank reads one rank alone."
+            "A worker process ended while it read a rank. The machine may be out of memory. Use --rank to "
+            "read one rank alone."
         ) from None
     finally:
         executor.shutdown(kill_workers=True)

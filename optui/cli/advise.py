@@ -14,12 +14,17 @@ from optui.cli.output import emit, format_option
 @click.argument("path", type=PATH)
 @soc_option
 @click.option(
-    "--pid", type=click.IntRange(1), help="Look for debug switches in this process, not this shell."
+    "--pid",
+    type=click.IntRange(1),
+    help="Look for debug switches in this process's environment, instead of this shell's.",
 )
 @capture_options
 @format_option
 def command(path: Path, soc: str | None, pid: int | None, output_format: str, **options: Any) -> None:
-    """Say what to try next, ranked by the time at stake."""
+    """Suggest what to try next.
+
+    The findings for the capture at PATH are ranked by the most time that each could save.
+    """
     from optui.api.advising import advice
     from optui.environment.source import read_environment
 

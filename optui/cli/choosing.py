@@ -63,27 +63,41 @@ def _options(*options: Callable[[Any], Any]) -> Callable[[Callback], Callback]:
 
 
 encoding_option = click.option(
-    "--encoding", default="utf-8", show_default=True, callback=_encoding, help="Encoding of CSV files."
+    "--encoding", default="utf-8", show_default=True, callback=_encoding, help="The encoding of CSV files."
 )
 cluster_option = click.option(
-    "--cluster", metavar="ADDRESS", help="Read the ranks on the Dask cluster whose scheduler is here."
+    "--cluster",
+    metavar="ADDRESS",
+    help="Read the ranks on a Dask cluster, whose scheduler is at this address.",
 )
-rank_option = click.option("--rank", callback=_rank, metavar="N|all")
+rank_option = click.option(
+    "--rank", callback=_rank, metavar="N|all", help="Read this rank, or all the ranks of the run."
+)
 base_rank_option = click.option(
-    "--base-rank", type=click.IntRange(0), metavar="N", help="The baseline's rank.  [default: --rank]"
+    "--base-rank",
+    type=click.IntRange(0),
+    metavar="N",
+    help="Read this rank of the baseline.  [default: --rank]",
 )
 capture_options = _options(
-    click.option("--run", help="A number from `optui list`, -2 for the last but one, or part of a path."),
-    rank_option,
-    click.option("--device", type=click.IntRange(0)),
-    click.option("--step", type=click.IntRange(0)),
     click.option(
-        "--window", callback=_window, metavar="START..END", help="A range of time, in ms from the first task."
+        "--run",
+        help="Read this run. Give its number from `optui list`, a part of its path, or -2 for the second "
+        "newest.  [default: the newest readable run]",
+    ),
+    rank_option,
+    click.option("--device", type=click.IntRange(0), help="Count only the tasks of this device."),
+    click.option("--step", type=click.IntRange(0), help="Count only the tasks of this step."),
+    click.option(
+        "--window",
+        callback=_window,
+        metavar="START..END",
+        help="Count only this range of time, in ms from the start of the first task.",
     ),
     click.option(
         "--phase",
         type=click.Choice([phase.value for phase in Phase]),
-        help="Only these steps of vLLM or SGLang.",
+        help="Count only the steps of vLLM or SGLang that are in this phase.",
     ),
     encoding_option,
     cluster_option,
@@ -91,17 +105,23 @@ capture_options = _options(
 eager_option = click.option(
     "--eager",
     type=PATH,
-    help="A trace of the same model without graphs, or of their capture. "
-    "Replayed kernels get their operators and modules from it.",
+    help="Take the operators and modules of kernels that were replayed from graphs from this trace. "
+    "It must show the same model running without graphs, or its graphs being captured.",
 )
 
 
-soc_option = click.option("--soc", metavar="NAME", help="The chip, where the capture does not settle it.")
+soc_option = click.option("--soc", metavar="NAME", help="Name the chip, if the capture does not identify it.")
 
 
 def group_option(*others: str) -> Callable[[Callback], Callback]:
     choices = click.Choice([*GROUPINGS, *others])
-    return click.option("--group", type=choices, default=DEFAULT_GROUPING, show_default=True)
+    return click.option(
+        "--group",
+        type=choices,
+        default=DEFAULT_GROUPING,
+        show_default=True,
+        help="Choose what each row of the table stands for.",
+    )
 
 
 query_options = _options(
@@ -111,10 +131,18 @@ query_options = _options(
         multiple=True,
         callback=_filters,
         metavar="FIELD=TEXT",
-        help="Fuzzy on text; >100, <5 or 10..20 on numbers. Repeatable.",
+        help="Keep the rows whose FIELD matches. Text is matched loosely, and numbers take "
+        ">100, <5 or 10..20. You can repeat this option.",
     ),
-    click.option("--search", default="", metavar="TEXT", help="Fuzzy search of every text column."),
-    click.option("--sort", metavar="FIELD", help="Numbers largest first, text A to Z."),
+    click.option(
+        "--search",
+        default="",
+        metavar="TEXT",
+        help="Keep the rows in which any text column loosely matches TEXT.",
+    ),
+    click.option(
+        "--sort", metavar="FIELD", help="Sort by this field. Numbers go largest first, and text from A to Z."
+    ),
     click.option("--reverse", is_flag=True, help="Reverse the order."),
     click.option("--top", type=click.IntRange(1), help="Keep the N largest rows that pass the filters."),
     eager_option,
@@ -129,6 +157,8 @@ def emit_view(view: View, query: Query, output_format: str) -> None:
     """People get the first screenful unless they ask for more; programs get every row."""
     table = view.explained_table()
     if output_format == "table" and query.top is None and len(table) > ROWS_FOR_PEOPLE:
-        shown = f"Showing {ROWS_FOR_PEOPLE} of {len(table):,} rows; --top or another --format gives more."
+        shown = (
+            f"Showing {ROWS_FOR_PEOPLE} of {len(table):,} rows. Use --top or another --format to see more."
+        )
         table = table.with_rows(table.rows[:ROWS_FOR_PEOPLE]).with_notes(shown)
     emit(table, output_format)

@@ -13,7 +13,10 @@ from optui.cli.screen import open_screen, require_terminal, screen_options
 @click.command("demo")
 @screen_options
 def command(**options: Any) -> None:
-    """Watch synthetic runs of a four-rank LLM arrive in a temporary folder, and tune a synthetic server."""
+    """Try optui on synthetic data, with no accelerator.
+
+    Captures of an LLM on four ranks arrive in a temporary folder. You can also tune a synthetic server.
+    """
     from optui.demo.player import playing
     from optui.demo.workload import METRIC
     from optui.experiments.job import MeasuredCommand, ServerSetup

@@ -33,26 +33,27 @@ REGRESSED = 3
 @click.argument("new", type=PATH, required=False)
 @group_option(STEP_PARTS)
 @query_options
-@click.option("--per-step", is_flag=True, help="Divide each side by its number of steps.")
+@click.option("--per-step", is_flag=True, help="Divide each capture's figures by its number of steps.")
 @click.option(
     "--fail-above",
     type=click.FloatRange(0, 1e9),
     metavar="PERCENT",
-    help=f"Exit with status {REGRESSED} if the rows take this much longer in all. "
-    "With no --group, --filter or --search, the span of a step is judged too.",
+    help=f"Exit with status {REGRESSED} if the total time of the rows grew by more than this. "
+    "Without --group, --filter or --search, the length of the average step is checked too.",
 )
-@click.option("--base-run", help="As --run, for BASE.")
+@click.option("--base-run", help="Read this run of BASE. It takes the same values as --run.")
 @base_rank_option
-@click.option("--base-step", type=click.IntRange(0), help="As --step, for BASE.  [default: --step]")
+@click.option("--base-step", type=click.IntRange(0), help="Count only this step of BASE.  [default: --step]")
 @capture_options
 @format_option
 def command(
     base: Path, new: Path | None, fail_above: float | None, output_format: str, **options: Any
 ) -> None:
-    """Compare the capture at NEW with the one at BASE, largest change first.
+    """Compare two captures, largest change first.
 
-    Start with --group step. With --base-rank, --base-step or --base-run, NEW may be left out. It is
-    then the same path as BASE.
+    BASE is the baseline, and NEW is the capture to judge. Start with --group step, which shows the part
+    of a step that changed. With --base-rank, --base-step or --base-run, you can leave out NEW to compare
+    two parts of BASE.
     """
     from optui.api.comparing import Gate, diff
 

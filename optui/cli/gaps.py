@@ -16,7 +16,10 @@ from optui.cli.output import emit, format_option
 @capture_options
 @format_option
 def command(path: Path, top: int | None, output_format: str, **options: Any) -> None:
-    """Say why the device is idle, and where in the code."""
+    """Show why the device is idle, and where in the code.
+
+    Each row is one cause at one place. The rows add up to the free time that `optui overview` shows.
+    """
     run = chosen_run(path, options)
     with showing_progress(run):
         causes = run.gaps()

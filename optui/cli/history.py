@@ -8,11 +8,16 @@ from optui.errors import OptuiError
 
 @click.command("history")
 @click.argument("number", metavar="[ID]", type=int, required=False)
-@click.option("--trials", is_flag=True, help="List ID's trials, with their folders and captures.")
-@click.option("--top", type=click.IntRange(1, 2**31), help="Only the newest N experiments.")
+@click.option(
+    "--trials", is_flag=True, help="List the trials of experiment ID, with their folders and captures."
+)
+@click.option("--top", type=click.IntRange(1, 2**31), help="List only the newest N experiments.")
 @format_option
 def command(number: int | None, trials: bool, top: int | None, output_format: str) -> None:
-    """List the stored experiments, newest first, or show the result of one."""
+    """List past experiments, or show the result of one.
+
+    The newest experiment comes first. Give an ID from the list to see its result.
+    """
     from optui.experiments.history import History
     from optui.experiments.tables import history_table, results_table, trials_table
 

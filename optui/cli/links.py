@@ -15,7 +15,10 @@ from optui.cli.output import emit, format_option
 @capture_options
 @format_option
 def command(path: Path, output_format: str, **options: Any) -> None:
-    """List what each pair of ranks exchanged, over which transport, with the slow links first."""
+    """Show the traffic between each pair of ranks.
+
+    Slow links come first. Only Ascend's profiler records links.
+    """
     from optui.api.links import links_of
 
     run = chosen_run(path, options)

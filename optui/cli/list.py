@@ -13,7 +13,10 @@ from optui.cli.output import emit, format_option
 @encoding_option
 @format_option
 def command(path: Path, encoding: str, output_format: str) -> None:
-    """List the captures under PATH, with their state and the command that moves each on."""
+    """List the captures under PATH and their states.
+
+    If a capture must be parsed or exported before optui can read it, its row gives the command.
+    """
     from optui.captures.discovery import discover
     from optui.captures.listing import capture_table
     from optui.captures.runs import group_runs
@@ -22,4 +25,4 @@ def command(path: Path, encoding: str, output_format: str) -> None:
     if not path.exists():
         raise OptuiError(f"{path} does not exist.")
     table = capture_table(group_runs(discover(path, encoding)))
-    emit(table if len(table) else table.with_notes(f"No capture under {path}."), output_format)
+    emit(table if len(table) else table.with_notes(f"No capture was found under {path}."), output_format)

@@ -14,10 +14,10 @@ from optui.cli.server_options import certificate_options, certificates, load_opt
 @certificate_options
 @format_option
 def command(url: str, load: str | None, ca: Path | None, cert: Path | None, output_format: str) -> None:
-    """Send a load to a running OpenAI-compatible server, and measure its throughput and latency.
+    """Measure a running server's throughput and latency.
 
-    The figures have the names and definitions of `vllm bench serve`. The API key is read from
-    $OPENAI_API_KEY.
+    optui sends requests to the OpenAI-compatible server at URL. The figures have the same names and
+    definitions as those of `vllm bench serve`. The API key is read from $OPENAI_API_KEY.
     """
     from optui.serving.address import ServerAddress
     from optui.serving.load import run_load

@@ -42,10 +42,15 @@ def measuring_options(callback: Callback) -> Callback:
         setting_options,
         workload_options,
         click.option(
-            "--out", type=click.Path(path_type=Path), help="Keep the trials' folders under this one."
+            "--out", type=click.Path(path_type=Path), help="Keep the trials' output folders in this folder."
         ),
-        click.option("--resume", type=int, metavar="ID", help="Go on with an experiment of `optui history`."),
-        click.option("--show-log", is_flag=True, help="Pass the workload's output on to standard error."),
+        click.option(
+            "--resume",
+            type=int,
+            metavar="ID",
+            help="Continue an interrupted experiment. `optui history` lists the IDs.",
+        ),
+        click.option("--show-log", is_flag=True, help="Show the command's output on standard error."),
         format_option,
         click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="-- COMMAND..."),
     )
@@ -101,7 +106,7 @@ def _carry_out(runner: Runner, options: MeasuringOptions, notes: list[str]) -> N
     printer = TrialPrinter(options.show_log)
     if runner.resumed_trials:
         kept = plural(runner.resumed_trials, "finished trial")
-        hint = "" if options.resume else " --fresh starts over."
+        hint = "" if options.resume else " Use --fresh to start over."
         notes = [f"Resumed experiment {runner.experiment.id} with {kept}.{hint}", *notes]
     for note in dict.fromkeys(notes):
         printer.say(note)

@@ -22,14 +22,21 @@ language_option = click.option(
     type=click.Choice(language.LANGUAGES),
     expose_value=False,
     callback=lambda _context, _option, value: language.choose(value),
-    help="Language of grouping and column names.  [default: the locale's]",
+    help="The language of the screen, and of the names of groupings and columns.  [default: from the locale]",
 )
 
 
 def format_option(callback: Callback) -> Callback:
     """Add `--format`, passed as `output_format`, and `--lang`."""
     formats = click.Choice(["table", "csv", "json", "md"])
-    option = click.option("--format", "output_format", type=formats, default="table", show_default=True)
+    option = click.option(
+        "--format",
+        "output_format",
+        type=formats,
+        default="table",
+        show_default=True,
+        help="Print a table, CSV, JSON or Markdown.",
+    )
     return option(language_option(callback))
 
 

@@ -15,7 +15,10 @@ from optui.cli.output import emit, format_option
 @capture_options
 @format_option
 def command(path: Path, output_format: str, **options: Any) -> None:
-    """Split each rank's steps into computing, communication and free time."""
+    """Show where the time of each step goes.
+
+    Each rank's steps are split into computing, communication and free time, in which the device is idle.
+    """
     run = chosen_run(path, options)
     with showing_progress(run):
         table = run.overview()

@@ -27,7 +27,10 @@ from optui.cli.output import format_option
 @capture_options
 @format_option
 def command(path: Path, pmu: bool, soc: str | None, output_format: str, **options: Any) -> None:
-    """Print an operator table of the capture at PATH."""
+    """Print a table of operators and their time.
+
+    PATH is a profiler's output folder, or one of its files.
+    """
     query, run = query_from(options), chosen_run(path, options)
     with showing_progress(run):
         view = run.report(query, with_counters=pmu, soc=soc)

@@ -13,9 +13,11 @@ from optui.cli.setting_options import chosen_settings
 def command(
     assignments: tuple[str, ...], removals: tuple[str, ...], presets: tuple[str, ...], **values: Any
 ) -> None:
-    """Run a command with and without new settings, and say if they helped.
+    """Measure whether new settings help a command.
 
-    Each trial has its own output folder, given as $OPTUI_PROF_DIR and in place of {out}.
+    optui runs COMMAND several times with the settings, and several times without them as the baseline.
+    Each set of settings is an arm, and each run is a trial. A trial has its own output folder, whose path
+    is in $OPTUI_PROF_DIR and replaces {out} in the command.
     """
     options = MeasuringOptions(**values)
     if options.resume is not None:

@@ -15,15 +15,18 @@ if TYPE_CHECKING:
 
 
 def screen_options(callback: Callback) -> Callback:
-    theme = click.option("--theme", metavar="NAME", help="dark, light, high-contrast or one of your own.")
-    ascii_only = click.option("--ascii", is_flag=True, help="Draw with ASCII only.")
+    theme = click.option(
+        "--theme", metavar="NAME", help="Use the dark, light or high-contrast theme, or one of your own."
+    )
+    ascii_only = click.option("--ascii", is_flag=True, help="Draw with ASCII characters only.")
     return theme(ascii_only(language_option(callback)))
 
 
 def require_terminal() -> None:
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise OptuiError(
-            "This command needs a terminal (over SSH, use ssh -t). `optui report PATH` prints the tables."
+            "This command needs a terminal. Over SSH, use ssh -t. "
+            "To print the tables instead, run `optui report PATH`."
         )
 
 

@@ -17,28 +17,43 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 load_option = click.option(
     "--load",
     metavar="SPEC",
-    help="The requests to send, as input=512,output=128,concurrency=8,requests=64. It also takes rate=, "
-    "model=, vocabulary=, prompts=FILE and timeout=.",
+    help="Describe the requests to send, as in input=512,output=128,concurrency=8,requests=64. "
+    "The other fields are rate=, model=, vocabulary=, prompts=FILE and timeout=.",
 )
 
 
 def certificate_options(callback: Callback) -> Callback:
     ca = click.option("--ca", type=_FILE, help="Trust this certificate authority for HTTPS.")
-    cert = click.option("--cert", type=_FILE, help="Show this client certificate, with its key, for HTTPS.")
+    cert = click.option(
+        "--cert", type=_FILE, help="Use this client certificate for HTTPS. The file must also hold its key."
+    )
     return ca(cert(callback))
 
 
 def server_options(callback: Callback) -> Callback:
     options = (
         click.option(
-            "--serve", metavar="URL", help="The command is a server at this URL. {port} is a free port."
+            "--serve",
+            metavar="URL",
+            help="Treat the command as a server at this URL. optui replaces {port} with a free port.",
         ),
-        click.option("--ready", metavar="URL", help="Where to ask for health, if it is not at /health."),
         click.option(
-            "--start-timeout", type=float, metavar="S", help="Fail a server that takes longer to start."
+            "--ready",
+            metavar="URL",
+            help="Check the server's health at this URL or path, instead of /health.",
+        ),
+        click.option(
+            "--start-timeout",
+            type=float,
+            metavar="S",
+            help="Fail a server that takes more than this many seconds to start.",
         ),
         load_option,
-        click.option("--client", metavar="COMMAND", help="Run your own load client. {url} is the server."),
+        click.option(
+            "--client",
+            metavar="COMMAND",
+            help="Run your own load client. optui replaces {url} with the server's URL.",
+        ),
         click.option("--profile", is_flag=True, help="At the end, profile the baseline and the best arm."),
         certificate_options,
     )

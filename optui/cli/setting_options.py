@@ -14,13 +14,15 @@ set_option = click.option(
     "assignments",
     multiple=True,
     metavar="K=V",
-    help="Set a variable. To run a command, K may also be a --flag, FILE.json:key or load.FIELD. Repeatable.",
+    help="Set an environment variable. When optui runs a command, K can also be a --flag, FILE.json:key "
+    "or load.FIELD. You can repeat this option.",
 )
 vary_option = click.option(
     "--vary",
     multiple=True,
     metavar="K=a,b,c",
-    help=r"Values to try; \, is a comma within one. load.concurrency=1..256 searches for the highest load.",
+    help=r"Try each of these values for a setting. Write \, for a comma inside a value. "
+    "A range, as in load.concurrency=1..256, searches for the highest load that meets the limits.",
 )
 
 
@@ -28,8 +30,16 @@ def setting_options(callback: Callback) -> Callback:
     """Add `--set`, `--unset`, `--preset` and `--force`, passed as `assignments`, `removals` and so on."""
     for option in (
         click.option("--force", is_flag=True, help="Accept values that optui's catalogue calls invalid."),
-        click.option("--preset", "presets", multiple=True, metavar="NAME", help="See `optui env --presets`."),
-        click.option("--unset", "removals", multiple=True, metavar="K", help="Remove a variable."),
+        click.option(
+            "--preset",
+            "presets",
+            multiple=True,
+            metavar="NAME",
+            help="Apply a ready set of variables. `optui env --presets` lists them.",
+        ),
+        click.option(
+            "--unset", "removals", multiple=True, metavar="K", help="Remove an environment variable."
+        ),
         set_option,
     ):
         callback = option(callback)
@@ -55,6 +65,8 @@ def chosen_settings(
     own = dict(pairs)
     for name, value in pairs:
         if own[name] != value:
-            raise OptuiError(f"{name} is given two values. `optui tune --vary {name}=a,b` compares several.")
+            raise OptuiError(
+                f"{name} is given two values. To compare several, run `optui tune --vary {name}=a,b`."
+            )
     settings = {name: value for recipe in recipes for name, value in recipe.settings.items()}
     return {**settings, **own}, [recipe.caution for recipe in recipes if recipe.caution]

@@ -15,19 +15,31 @@ _OF_BASELINE = ("base_run", "base_rank", "base_step")
 @click.command("share")
 @click.argument("path", type=PATH)
 @click.option(
-    "-o", "--output", type=PATH, required=True, metavar="FILE", help="A new file that ends in .html or .md."
+    "-o",
+    "--output",
+    type=PATH,
+    required=True,
+    metavar="FILE",
+    help="Write to this new file, whose name must end in .html or .md.",
 )
-@click.option("--baseline", type=PATH, help="Add a comparison with the capture here.")
-@click.option("--base-run", help="As --run, for the baseline.")
+@click.option("--baseline", type=PATH, help="Add a comparison with the capture at this path.")
+@click.option("--base-run", help="Read this run of the baseline. It takes the same values as --run.")
 @base_rank_option
-@click.option("--base-step", type=click.IntRange(0), help="As --step, for the baseline.  [default: --step]")
-@click.option("--per-step", is_flag=True, help="Compare per step, even if both sides have as many steps.")
+@click.option(
+    "--base-step", type=click.IntRange(0), help="Count only this step of the baseline.  [default: --step]"
+)
+@click.option(
+    "--per-step", is_flag=True, help="Compare per step, even if both captures have the same number of steps."
+)
 @soc_option
 @eager_option
 @capture_options
 @language_option
 def command(path: Path, output: Path, baseline: Path | None, per_step: bool, **options: Any) -> None:
-    """Write one HTML or Markdown file that explains the capture to a colleague."""
+    """Write a report to send to a colleague.
+
+    The report is one HTML or Markdown file that explains the capture at PATH.
+    """
     from optui.api.new_files import named_path
     from optui.api.sharing.document import share
     from optui.output.text import visible

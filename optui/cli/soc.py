@@ -9,14 +9,17 @@ from optui.cli.output import emit, format_option
 
 @click.command("soc")
 @click.argument("name", required=False)
-@click.option("--soc", "option_name", metavar="NAME", help="The same as NAME.")
+@click.option("--soc", "option_name", metavar="NAME", help="Name the chip. This is the same as giving NAME.")
 @click.option("--capture", type=click.Path(path_type=Path), help="Describe the chip of this capture.")
 @click.option("--list", "list_all", is_flag=True, help="List the chips that optui knows.")
 @format_option
 def command(
     name: str | None, option_name: str | None, capture: Path | None, list_all: bool, output_format: str
 ) -> None:
-    """Show a chip's specification: NAME's, a capture's or this host's."""
+    """Show a chip's specification.
+
+    Without NAME or --capture, optui describes the chip of this machine.
+    """
     from optui.hardware.host import detect_host
     from optui.hardware.resolve import resolve_chip
     from optui.hardware.tables import chips_table, spec_table

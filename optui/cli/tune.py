@@ -14,9 +14,9 @@ from optui.cli.setting_options import chosen_settings, vary_option
     "--space", metavar="NAME", help="Search the usual settings of vllm, vllm-ascend, sglang or mindie."
 )
 @click.option(
-    "--budget", type=click.IntRange(min=1), help="Measure this many combinations, chosen by Optuna."
+    "--budget", type=click.IntRange(min=1), help="Measure only this many combinations, which Optuna chooses."
 )
-@click.option("--seed", type=click.IntRange(min=0), default=0, help="Seed of that choice.")
+@click.option("--seed", type=click.IntRange(min=0), default=0, help="The random seed for Optuna's choices.")
 @click.option("--fresh", is_flag=True, help="Start over, even if the same sweep was interrupted.")
 @measuring_options
 def command(
@@ -30,10 +30,11 @@ def command(
     presets: tuple[str, ...],
     **values: Any,
 ) -> None:
-    """Find the best combination of settings for a command or a server.
+    """Find the best settings for a command or a server.
 
-    --set, --unset and --preset apply to every arm, the baseline too. The same command line goes on with
-    an interrupted sweep.
+    Each combination of settings is an arm, and optui compares it with the baseline. --set, --unset and
+    --preset apply to every arm, including the baseline. To continue an interrupted sweep, run the same
+    command line again.
     """
     from optui.experiments.space import parse_sweep
 

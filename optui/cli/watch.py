@@ -14,12 +14,16 @@ from optui.cli.workload_options import WorkloadOptions, chosen_command, workload
 
 @click.command("watch")
 @click.argument("path", type=PATH)
-@click.option("--baseline", type=PATH, help="Show every run compared with this capture.")
+@click.option("--baseline", type=PATH, help="Compare every run with the capture at this path.")
 @base_rank_option
-@click.option("--soc", metavar="NAME", help="The chip, where the capture or the host does not settle it.")
-@click.option("--poll", is_flag=True, help="Use no file events, only polling.")
-@click.option("--pid", type=click.IntRange(1), help="Show this process's environment, not this shell's.")
-@click.option("--python", metavar="PATH", help="The Python that has torch, for the Bench tab.")
+@click.option(
+    "--soc", metavar="NAME", help="Name the chip, if neither the capture nor this machine identifies it."
+)
+@click.option("--poll", is_flag=True, help="Find new captures by polling only, without file system events.")
+@click.option(
+    "--pid", type=click.IntRange(1), help="Show this process's environment, instead of this shell's."
+)
+@click.option("--python", metavar="PATH", help="Use this Python for the Bench tab. It must have torch.")
 @rank_option
 @encoding_option
 @cluster_option
@@ -29,7 +33,11 @@ from optui.cli.workload_options import WorkloadOptions, chosen_command, workload
 @screen_options
 @click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="[-- COMMAND...]")
 def command(baseline: Path | None, base_rank: int | None, **options: Any) -> None:
-    """Open the screen on the captures under PATH, which need not exist yet. `r` reruns COMMAND."""
+    """Watch the captures under PATH on a live screen.
+
+    PATH does not have to exist yet. If you give a COMMAND, the key `r` runs it again with your edited
+    settings. The key `?` lists all the keys.
+    """
     from optui.captures.selection import select
     from optui.captures.vendor import other_readers
     from optui.environment.source import read_environment

@@ -43,28 +43,39 @@ class WorkloadOptions:
 
 def workload_options(callback: Callback) -> Callback:
     options = (
-        click.option("--repeat", type=click.IntRange(min=1), help="Measured runs of each arm.  [default: 5]"),
         click.option(
-            "--warmup", type=click.IntRange(min=0), help="Runs of each arm before those.  [default: 1]"
+            "--repeat", type=click.IntRange(min=1), help="Measure each arm this many times.  [default: 5]"
+        ),
+        click.option(
+            "--warmup",
+            type=click.IntRange(min=0),
+            help="Run each arm this many times before measuring it.  [default: 1]",
         ),
         click.option(
             "--metric",
             "patterns",
             multiple=True,
             metavar="REGEX",
-            help="Measure a number in the output. Named groups give several metrics. Repeatable.",
+            help="Measure the number that this pattern finds in the output. Each named group is a metric. "
+            "You can repeat this option.",
         ),
         click.option(
             "--metrics-file", metavar="PATH", help="Read metrics from this JSON file after each trial."
         ),
-        click.option("--objective", metavar="NAME", help="The metric that arms are ranked by."),
+        click.option("--objective", metavar="NAME", help="Rank the arms by this metric."),
         click.option(
-            "--limit", "limits", multiple=True, metavar="'NAME<V'", help="What an arm must meet. Repeatable."
+            "--limit",
+            "limits",
+            multiple=True,
+            metavar="'NAME<V'",
+            help="Require a metric to stay below (<) or above (>) a value. You can repeat this option.",
         ),
         click.option("--device-time", is_flag=True, help="Measure the device time of the trial's capture."),
-        click.option("--higher-is-better", is_flag=True, help="For a rate such as tokens/s."),
+        click.option(
+            "--higher-is-better", is_flag=True, help="Prefer higher values of the objective, as for tokens/s."
+        ),
         click.option("--timeout", type=float, metavar="S", help="Fail a trial after this many seconds."),
-        click.option("--workload", metavar="NAME", help="Run this workload of optui.toml."),
+        click.option("--workload", metavar="NAME", help="Run the workload that has this name in optui.toml."),
         server_options,
     )
     for option in reversed(options):
@@ -131,7 +142,7 @@ def _chosen_server(options: WorkloadOptions, named: ServerSetup | None) -> Serve
     if named is None and "url" not in given:
         if given:
             raise OptuiError(
-                "These options describe a server. Give its URL with --serve, as http://127.0.0.1:{port}."
+                "These options describe a server. Give its URL with --serve, as in http://127.0.0.1:{port}."
             )
         return None
     return replace(named, **given) if named else ServerSetup(**given)

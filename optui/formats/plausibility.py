@@ -35,7 +35,10 @@ def _clear_zero_starts(tasks: Tasks) -> None:
     untimed = (at_zero & ((durations == 0) | (durations >= first))).to_numpy(bool)
     if untimed.any():
         tasks.frame = tasks.frame[~untimed].reset_index(drop=True)
-        tasks.note_loss(f"Left out {plural(int(untimed.sum()), 'task')} at time 0, which means no timing.")
+        tasks.note_loss(
+            f"Left out {plural(int(untimed.sum()), 'task')} at time 0, which the profiler writes when it "
+            "has no timing."
+        )
 
 
 def _drop_overruns(tasks: Tasks) -> None:
@@ -86,5 +89,10 @@ def _note_missing_starts(tasks: Tasks) -> None:
         lost = starts.isna()
         fault = f"There is no start time for {plural(int(lost.sum()), 'task')}"
         if durations[lost].sum() > _NEGLIGIBLE_SHARE * durations.sum():
-            tasks.timing_fault = f"{fault}. Durations and totals hold; the overview needs every start."
-        tasks.notes.append(tasks.timing_fault or f"{fault}, under 1% of the time, which the overview lacks.")
+            tasks.timing_fault = (
+                f"{fault}. Durations and totals are still correct, but the overview needs every start time."
+            )
+        tasks.notes.append(
+            tasks.timing_fault
+            or f"{fault}. The overview leaves that time out, which is under 1% of the total."
+        )

@@ -20,8 +20,8 @@ _MESSAGES = {
         "is an unfinished Nsight Systems recording. Make a .nsys-rep from it with NVIDIA's QdstrmImporter."
     ),
     r"(aicore_intermediate_\d+_(detail|type)|framework_raw_\d+)\.csv": (
-        "holds old MindSpore aggregates, with no row per task. "
-        "Profile with a MindSpore that writes *_ascend_ms/ASCEND_PROFILER_OUTPUT/kernel_details.csv."
+        "holds old MindSpore aggregates, which have no row for each task. Profile with a version of "
+        "MindSpore that writes *_ascend_ms/ASCEND_PROFILER_OUTPUT/kernel_details.csv."
     ),
     r"(kernel_details|op_summary).*\.(csv\.gz|csv\.zst|xlsx?)": (
         "is not a plain CSV. Unpack it with gunzip or unzstd, or save it as CSV."

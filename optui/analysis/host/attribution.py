@@ -15,7 +15,10 @@ from optui.profile.tasks import Tasks, codes_of, missing_text, text_column, wher
 
 # A replay runs inside its own annotation, which says more about the step than the capture's did.
 _INFERRED_FIELDS = tuple(field for field in PLACE_FIELDS if field != "annotation")
-_HOW_TO_INFER = "--eager PATH names a trace of the same model without graphs, or of their capture."
+_HOW_TO_INFER = (
+    "To infer their own places, use --eager with a trace of the same model without graphs, or a trace of "
+    "the graphs being captured."
+)
 
 
 def attributed(rank: LinkedRank, references: Sequence[LinkedRank] = ()) -> Tasks:
@@ -70,13 +73,13 @@ def _infer(places: pd.DataFrame, rank: LinkedRank, references: Sequence[LinkedRa
         places["inferred"] = text_column(np.where(is_inferred, 0, -1), ["yes"])
     if inferred := int(is_inferred.sum()):
         notes.append(
-            f"The operator and place of {plural(inferred, 'task')} replayed from graphs are inferred, "
-            "from the same work outside a graph."
+            f"For {plural(inferred, 'task')} replayed from graphs, the operator and the place in the code "
+            "are inferred from the same work outside a graph."
         )
     is_kernel = ~where(rank.tasks.frame["core"], COPY_CORES)
     if others := int((rank.is_replayed & is_kernel & ~is_inferred).sum()):
         notes.append(
-            f"For {plural(others, 'kernel')} replayed from graphs, only the place of the replay "
+            f"For {plural(others, 'kernel')} replayed from graphs, only the place of the replay in the code "
             f"is known. {_HOW_TO_INFER}"
         )
     return notes

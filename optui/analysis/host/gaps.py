@@ -30,10 +30,11 @@ def idle_causes(rank: LinkedRank, scope: Scope) -> IdleCauses:
         skewed += count
     notes = list(rank.notes)
     if rank.tasks.on_host:
-        notes.append("With no device, idle time is the time in which no operator runs.")
+        notes.append("This trace has no device, so idle time is the time in which no operator runs.")
     if skewed:
         notes.append(
-            f"The two clocks disagree: for {plural(skewed, 'task')}, the start is before the launch."
+            f"The host's and the device's clocks disagree: for {plural(skewed, 'task')}, the start is "
+            "before the launch."
         )
     if rank.why_no_sources:
         notes.append(rank.why_no_sources)

@@ -14,12 +14,12 @@ def partner_of(bar: Bar, index: TimelineIndex) -> Bar:
     if bar.lane.kind is LaneKind.STEPS:
         raise OptuiError("A step has no launch. Choose a task, a call on the host, or idle time.")
     if side is None:
-        raise OptuiError("The host's events are not here, so no launch is known.")
+        raise OptuiError("The host's events are not available, so no launch is known.")
     lanes = [lane for lane in index.lanes if lane.host is side]
     if bar.lane.kind is LaneKind.IDLE:
         if blamed := blamed_for(bar, index):
             return blamed
-        raise OptuiError("No host thread is to blame for this idle time.")
+        raise OptuiError("No host thread caused this idle time.")
     if bar.lane.kind is LaneKind.THREAD:
         return _first_task(bar, side, lanes)
     request = int(side.linked.links.request[bar.row - side.first_task])
@@ -63,7 +63,7 @@ def _first_task(span: Bar, side: RankHostSide, lanes: list[Lane]) -> Bar:
         raise OptuiError("This launches no task.")
     if task := _found_in((lane for lane in lanes if lane.kind.holds_tasks), side.first_task + int(tasks[0])):
         return task
-    raise OptuiError("Its first task is not in any lane on show.")
+    raise OptuiError("Its first task is not in any of the lanes that are shown.")
 
 
 def _found_in(lanes: Iterable[Lane], row: int) -> Bar | None:

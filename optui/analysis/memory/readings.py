@@ -10,8 +10,8 @@ def peak_reading(usage: PoolUsage) -> str:
         return f"{usage.name} peaks at {size(usage.peak_bytes)} reserved."
     if usage.is_lower_bound:
         return (
-            f"{usage.name} peaks at {size(usage.peak_bytes)} or more: the capture records changes, "
-            "and no totals."
+            f"{usage.name} peaks at {size(usage.peak_bytes)} or more. The capture records only changes, so "
+            "the true total is not known."
         )
     text = f"{usage.name} peaks at {size(usage.peak_allocated_bytes)}"
     if usage.peak_reserved_bytes and usage.unused_bytes is not None:
@@ -39,7 +39,10 @@ def failure_reading(usage: PoolUsage) -> str | None:
         unused = last.reserved_bytes - last.allocated_bytes
         text += f", with {size(last.allocated_bytes)} allocated and {size(unused)} reserved but unused"
         if unused >= last.bytes:
-            text += ". That is enough, so the pool is fragmented: try expandable_segments:True"
+            text += (
+                ". The unused memory would have been enough, so the pool is fragmented. Try "
+                "expandable_segments:True"
+            )
     if earlier := len(usage.failures) - 1:
         text += f". {plural(earlier, 'earlier request')} failed too"
     return text + "."

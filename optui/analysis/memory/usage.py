@@ -83,7 +83,10 @@ def pools_in(memory: Memory, rank: int | None, scope: Scope) -> list[tuple[Pool,
     pools = [pool for pool in memory.pools if scope.device in (None, pool.device)]
     if not pools:
         devices = sorted({pool.device for pool in memory.pools if pool.device is not None})
-        raise OptuiError(f"No memory is recorded for device {scope.device}. Devices: {_listed(devices)}.")
+        raise OptuiError(
+            f"No memory is recorded for device {scope.device}. The records have these devices: "
+            f"{_listed(devices)}."
+        )
     spans = _spans_of(memory, scope)
     found = [
         (pool, _usage(pool, memory.steps, rank, spans))
@@ -111,7 +114,9 @@ def _spans_of(memory: Memory, scope: Scope) -> tuple[Span, ...]:
         step = next((step for step in memory.steps if step.number == scope.step), None)
         if step is None:
             numbers = _listed([step.number for step in memory.steps])
-            raise OptuiError(f"The memory records have no step {scope.step}. Their steps: {numbers}.")
+            raise OptuiError(
+                f"The memory records have no step {scope.step}. They have these steps: {numbers}."
+            )
         begin, end = step.start_ns, step.end_ns
     if scope.window_ns:
         first, last = (memory.origin_ns + edge for edge in scope.window_ns)
@@ -126,7 +131,7 @@ def _spans_of_phase(memory: Memory, phase: Phase) -> list[Span]:
     if spans:
         return spans
     phases = sorted({step.phase for step in memory.serving_steps if step.phase})
-    others = f"The capture has no {phase} step. Its phases: {', '.join(phases)}."
+    others = f"The capture has no {phase} step. It has these phases: {', '.join(phases)}."
     raise OptuiError(others if phases else NO_PHASES)
 
 

@@ -34,13 +34,17 @@ def findings_section(run: OpenedRun, chip: Chip) -> SectionBody:
         for record in table.records(0, limits.FINDINGS)
     ]
     if not cards:
-        return SectionBody([Paragraph("No rule found anything.")], _without(table.notes, "No rule found"))
+        return SectionBody(
+            [Paragraph("No rule found anything to improve.")], _without(table.notes, "No rule found")
+        )
     notes = list(table.notes)
     if len(table) > len(cards):
         notes.append(f"This page leaves out {plural(len(table) - len(cards), 'smaller finding')}.")
     if run.scope.window_ns:
         notes.append("Findings are about whole steps, and not only about the window.")
-    notes.append("The time at stake is the most that a change could save. Those of two findings can overlap.")
+    notes.append(
+        "The time at stake is the most that a change could save. Two findings can count the same time."
+    )
     return SectionBody([FindingCards(cards)], notes)
 
 

@@ -41,7 +41,9 @@ def timeline_section(run: OpenedRun) -> SectionBody:
         charts = [replace(charts[0], title="The window")]
     if typical := _typical_step(times):
         charts.append(_chart(f"Step {typical[0]}, whose length is the median", index, typical[1]))
-    notes = ["Bars that are too small to name are drawn paler where they cover less of the time."]
+    notes = [
+        "Bars that are too small for a label are merged. The paler they are, the less of the time they cover."
+    ]
     if len(captures) < len(chosen):
         notes.append(f"These are the first {len(captures)} of {len(chosen):,} ranks.")
     if len(captures) > 1:

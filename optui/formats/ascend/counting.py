@@ -14,8 +14,8 @@ _COVER_SLACK_NS = 1000
 _BOOKKEEPING_CORES = "^(?:WRITE_BACK|INVALID|HCCL_AI_CPU)$"
 _COLLECTIVE_NAME = r"(?i)^(?:hcom|lccl|lcoc)"
 _LEVEL_0 = (
-    "Types are derived from names, since this capture has none (Level0). "
-    "Collect with profiler_level=ProfilerLevel.Level1 for real types, cores and shapes."
+    "Types are derived from names, because this capture was collected at Level0 and records none. Collect "
+    "with profiler_level=ProfilerLevel.Level1 for real types, cores and shapes."
 )
 _DIGITS_IN_TYPE = re.compile(r".*(V\d|Atan2|Log2|Log10|Exp2|Expm1|Relu6|L[12])")
 
@@ -38,9 +38,16 @@ def apply_counting_rules(tasks: Tasks, why_untyped: str = _LEVEL_0) -> None:
 
     for count, note in (
         (bookkeeping.sum(), "Left out {} of WRITE_BACK, INVALID and HCCL_AI_CPU tasks, as msprof does."),
-        (doubled.sum(), "Counted collectives once: merged {} of AivKernel or AicpuKernel tasks into them."),
+        (
+            doubled.sum(),
+            "So that each collective counts once, optui merged {} of AivKernel or AicpuKernel tasks into "
+            "their collectives.",
+        ),
         ((is_launcher & ~doubled).sum(), "Left out {} of AICPU kernels that only launch collectives."),
-        ((repeated & ~doubled).sum(), "Counted collectives once: merged {} that repeated one exactly."),
+        (
+            (repeated & ~doubled).sum(),
+            "So that each collective counts once, optui left out {} that repeated another row exactly.",
+        ),
     ):
         if count:
             tasks.notes.append(note.format(plural(int(count), "row")))

@@ -56,11 +56,16 @@ def state_without_tasks(contents: Contents, probe: Probe) -> Condition:
     if contents.has_output or contents.has_scratch:
         if active:
             return Condition(State.PARSING, "The parser has not written an operator table yet.")
-        return Condition(State.BROKEN, "A parse began over an hour ago and wrote no operator table.")
+        return Condition(
+            State.BROKEN,
+            "Parsing began over an hour ago and has written no operator table, so it probably failed.",
+        )
     if contents.has("end_info") or contents.has("profiler_info"):
         if contents.device_data:
-            return Condition(State.RAW, "Collection has ended, and nothing has parsed it.")
+            return Condition(State.RAW, "Collection has ended, but the raw data has not been parsed yet.")
         return Condition(State.RAW, "Collection has ended, but there is no raw device data here to parse.")
     if active:
         return Condition(State.RECORDING, "The profiler has not stopped yet.")
-    return Condition(State.BROKEN, "It has no end marker and no recent data: the job may have been killed.")
+    return Condition(
+        State.BROKEN, "It has no end marker and no recent data, so the job may have been killed."
+    )

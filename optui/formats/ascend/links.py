@@ -54,7 +54,10 @@ def read_links(file: Path, metadata: Path, framework_database: Path | None) -> L
     rows = [replace(key, bytes=size, time_us=time) for key, (size, time) in sums.items()]
     recorded = read_sidecar(metadata)
     if not recorded and metadata.is_file() and metadata.stat().st_size > len("{}\r\n"):
-        notes.append(f"{metadata.name} cannot be read as UTF-8 JSON, so it names no group's ranks.")
+        notes.append(
+            f"{metadata.name} cannot be read as UTF-8 JSON, so the ranks in each communication group are "
+            "not known."
+        )
     return Links(rows, _members(recorded.get(_GROUPS), framework_database), notes)
 
 

@@ -44,7 +44,10 @@ def memory_of(
         blocks = blocks.assign(of_engine=of_engine)
         if not kinds & {PoolKind.FRAMEWORK, PoolKind.GRAPH_ENGINE} and len(blocks):
             records = pd.concat([records, _records_in(blocks)])
-            notes.append("There are no memory records, so the levels are those noted with each block.")
+            notes.append(
+                "There are no memory records, so memory use is taken from the totals recorded with each "
+                "block."
+            )
     pools = []
     for _, own in records.groupby(["pool", "device"], sort=False):
         name, device = str(own["pool"].iloc[0]), int(own["device"].iloc[0])

@@ -92,9 +92,12 @@ def read_memory_csv(files: MemoryFiles, encoding: str) -> Memory:
     records = _read_all(files.records, _RECORDS, encoding, notes)
     blocks = optional(files.blocks, _BLOCKS)
     if len(blocks) and not blocks["owner"].count():
-        notes.append(f"{files.blocks[0].name} has no names under Name, so its blocks have no owners.")
+        notes.append(
+            f"{files.blocks[0].name} has no names in its Name column, so the owners of its blocks are not "
+            "known."
+        )
     if len(blocks) and not blocks["allocated_ns"].count():
-        notes.append(f"{files.blocks[0].name} has no times under Allocation Time(us).")
+        notes.append(f"{files.blocks[0].name} has no times in its Allocation Time(us) column.")
     # msprof notes how long a block was held, and not when it was released.
     blocks["released_ns"] = blocks["released_ns"].fillna(blocks["allocated_ns"] + blocks["held_ns"])
     return memory_of(records, blocks if len(blocks) else None, optional(files.components, _COMPONENTS), notes)
@@ -124,7 +127,8 @@ def _read(path: Path, schema: _Schema, encoding: str, notes: list[str]) -> pd.Da
         )
     except (UnicodeError, pa.ArrowInvalid) as error:
         raise OptuiError(
-            f"{path.name} cannot be read as {encoding.upper()} text; --encoding names another. ({error})"
+            f"{path.name} cannot be read as {encoding.upper()} text. Name its encoding with --encoding. "
+            f"({error})"
         ) from None
     cells = {field: (table[str(at)].combine_chunks(), unit) for field, (at, unit) in header.columns.items()}
     frame = _typed(cells, len(table), schema, header.decimal_comma)

@@ -48,7 +48,7 @@ class AscendCsv(AscendTaskFormat):
         return [file for file in tables if not (_is_kernel_details(file) or _OP_SUMMARY.fullmatch(file.name))]
 
     def recognise_file(self, file: Path, probe: Probe) -> list[Source]:
-        one_slice = (f"{file.name} is one slice. Open its folder to read them all.",)
+        one_slice = (f"{file.name} is only one slice of an export. Open its folder to read all the slices.",)
         return [Source(self.key, file, (file,), notes=one_slice if "_slice_" in file.name else ())]
 
     def check(self, source: Source, probe: Probe, encoding: str, being_parsed: bool) -> Condition:

@@ -90,7 +90,9 @@ class FileReader:
         if last and self._blocks.last_ragged.strip() == last:
             ragged -= 1
             self._tasks.cut_short = True
-            self._note("cut short in its last row, which was skipped. Later tasks are missing.")
+            self._note(
+                "the file is cut short in its last row. That row was skipped, and later tasks are missing."
+            )
         elif last:
             self._note("the last row has no line end. It was read, but the file may be cut short.")
             self._tasks.doubt = f"{self._path} has no final line end"
@@ -122,7 +124,9 @@ class FileReader:
             fault = "start times were rounded to 10 μs or more, as a spreadsheet or Insight's export does"
         else:
             return
-        self._note(f"{fault}. Durations and totals hold; the overview needs the original file.")
+        self._note(
+            f"{fault}. Durations and totals are still correct, but the overview needs the original file."
+        )
         self._tasks.timing_fault = self._tasks.notes[-1]
 
     def _is_coarse(self, starts: Any) -> bool:

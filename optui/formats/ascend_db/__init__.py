@@ -46,7 +46,7 @@ class AscendDatabase(AscendTaskFormat):
         with database.connect(file) as db:
             if database.columns(db, "STRING_IDS"):
                 return READY
-        reason = f"{file.name} has no STRING_IDS table, which a finished Ascend export has."
+        reason = f"{file.name} has no STRING_IDS table, so it is not a finished Ascend export."
         return Condition(unfinished(source, probe), reason)
 
     def recorded_at(self, file: Path) -> float | None:

@@ -32,7 +32,7 @@ _COLLECTION = -2
 def read_database_host(path: Path, progress: Progress) -> HostEvents:
     with connect(path) as db:
         if not columns(db, "STRING_IDS"):
-            raise OptuiError(f"{path.name} has no STRING_IDS table, which a finished Ascend export has.")
+            raise OptuiError(f"{path.name} has no STRING_IDS table, so it is not a finished Ascend export.")
         reader = _HostReader(db, progress)
         connections = reader.numbers("CONNECTION_IDS", {"key": "id", "connection": "connectionId"})
         spans = in_order(joined_blocks([reader.framework(connections), *reader.runtime()]))

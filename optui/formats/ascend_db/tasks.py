@@ -43,7 +43,7 @@ _BATCH_ROWS = 50_000
 def read_database(path: Path, request: ReadRequest) -> Tasks:
     with connect(path) as db:
         if not columns(db, "STRING_IDS"):
-            raise OptuiError(f"{path.name} has no STRING_IDS table, which a finished Ascend export has.")
+            raise OptuiError(f"{path.name} has no STRING_IDS table, so it is not a finished Ascend export.")
         reader = _Reader(db, request)
         frames = [frame for frame in (reader.computing(), reader.collectives()) if frame is not None]
         if not frames:

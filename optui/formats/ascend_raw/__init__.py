@@ -34,7 +34,7 @@ class AscendRaw(AscendFormat):
     def state(self, source: Source, probe: Probe, encoding: str) -> Condition:
         if source.path.name in _OPENED_BY_NAME:
             return Condition(
-                State.EMPTY, f"It has {SUMMARY_FILES[source.path.name]}, and is not a table of tasks."
+                State.EMPTY, f"It holds {SUMMARY_FILES[source.path.name]}, and is not a table of tasks."
             )
         return state_without_tasks(list_contents(source.path, probe), probe)
 

@@ -89,4 +89,6 @@ def _doubt_cores(tasks: Tasks) -> None:
     cores = tasks.frame["core"]
     if where(cores, "^AI_CORE$").any() and not where(cores, "^AI_VECTOR_CORE$").any():
         tasks.frame["core"] = rewrite(cores, lambda core: None if core == "AI_CORE" else core)
-        tasks.notes.append("This timeline may call vector kernels AI_CORE too, so that core is not shown.")
+        tasks.notes.append(
+            "This timeline may label vector kernels as AI_CORE too, so optui does not show that core type."
+        )

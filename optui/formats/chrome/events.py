@@ -77,7 +77,9 @@ class EventStream(Generic[AnyEvent]):
             while not self.closed and (block := read_block(stream, max(_BLOCK_BYTES, len(pending)))):
                 unpacked += len(block)
                 if len(pending) > LARGEST_EVENT:
-                    raise OptuiError(f"{self._path.name} has an event of over 32 MiB, so it is no trace.")
+                    raise OptuiError(
+                        f"{self._path.name} has an event of over 32 MiB, so it is not a profiler's trace."
+                    )
                 check_expansion(self._path, unpacked, file.tell())
                 if cut := _last_boundary(block):
                     yield self._events(b"".join((b"[", pending, memoryview(block)[: cut.start()], b"]")))
@@ -98,7 +100,8 @@ class EventStream(Generic[AnyEvent]):
             notes.append(f"{self._path.name}: skipped {plural(self.malformed, 'malformed event')}.")
         if not self.closed:
             notes.append(
-                f"{self._path.name} is cut short. Whole events were read; all later ones are missing."
+                f"{self._path.name} is cut short. The events before the cut were read, and all later ones "
+                "are missing."
             )
         return notes
 

@@ -54,7 +54,10 @@ def gpu_tasks(events: GpuEvents, collectives: NDArray[Any] | None = None) -> Lin
     types = np.where(communicates, -1, pick(events.operators["name"], operator))
     notes = _waiting_notes(kinds)
     if unlinked := int(((types < 0) & ~communicates).sum()):
-        notes.append(f"{plural(unlinked, 'task')} had no launching operator, and took a short name as type.")
+        notes.append(
+            f"No launching operator was recorded for {plural(unlinked, 'task')}, so the type is a short "
+            "form of the name."
+        )
     if collectives is not None:
         types = np.where(communicates, collectives, types)
     types = np.where(types < 0, len(names) + kind_of, types)

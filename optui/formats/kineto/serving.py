@@ -18,10 +18,16 @@ _LONGEST_LABEL = 128
 def why_companion(file: Path, traces: list[Path], in_named_folder: bool) -> str | None:
     """Why one of a folder's traces is no rank of a run, or None if it is one."""
     if _FRONT_END.search(file.name):
-        return "It is the trace of vLLM's front end, which does not run the model. Name the file to open it."
+        return (
+            "It is the trace of vLLM's front end, which does not run the model. To read it anyway, give "
+            "its own path."
+        )
     merged = _MERGED.match(file.name)
     if merged and any(f"{merged['profile']}-TP-" in trace.name for trace in traces):
-        return "It is SGLang's merged copy of the ranks' traces beside it. Name the file to open it."
+        return (
+            "It is SGLang's merged copy of the ranks' traces in the same folder. To read it anyway, give "
+            "its own path."
+        )
     if _is_graph_capture(file) and not (in_named_folder and all(map(_is_graph_capture, traces))):
         return OF_START_UP
     return None

@@ -75,8 +75,8 @@ def _host_tasks(events: GpuEvents) -> LinkedTasks:
     }
     if len(events.launches["start"]):
         note = (
-            "This trace calls an accelerator but has none of its kernels. The rows are the host's time in "
-            "each operator, not the device's."
+            "This trace calls an accelerator but has none of its kernels. The rows show the host's time in "
+            "each operator, and not the device's time."
         )
     else:
         note = "This trace has no device events, so it lists CPU operators by self time."

@@ -64,7 +64,7 @@ class Nsight(Format):
             notes: tuple[str, ...] = ()
             if recording.copying_only:
                 others = plural(recording.copying_only, "other program")
-                notes = (f"Left out the copies of {others} that ran no kernel.",)
+                notes = (f"Left out the memory copies of {others} that ran no kernel.",)
             if keys := [str(process.key) for process in recording.processes]:
                 return [Source(self.key, path, (export,), key, notes=notes) for key in keys]
         return [Source(self.key, path, (export,))]
@@ -74,7 +74,7 @@ class Nsight(Format):
             return Condition(State.PARSING, "nsys is exporting it.")
         if not source.files:
             return Condition(
-                State.RAW, "It is a Nsight Systems report. optui reads what nsys export makes of it."
+                State.RAW, "It is a Nsight Systems report, which must first be converted with nsys export."
             )
         if found := check_files(source, probe, being_parsed=True):
             return found
@@ -113,7 +113,9 @@ class Nsight(Format):
         facts.how_to_record_host = (
             "Profile with nsys -t cuda,nvtx, and run the steps inside torch.autograd.profiler.emit_nvtx()."
         )
-        facts.how_to_record_stacks = "Nsight exports hold none. Use torch.profiler with with_stack=True."
+        facts.how_to_record_stacks = (
+            "Nsight Systems exports have no Python stacks. Use torch.profiler with with_stack=True."
+        )
         facts.how_to_record_memory = "Pass --cuda-memory-usage=true to nsys profile."
         if source.part is not None:
             gpus, own = read_recording(source.files[0]).gpus, _process_of(source).gpu

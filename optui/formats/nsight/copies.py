@@ -15,7 +15,10 @@ from optui.formats.probe import Probe, stamp
 from optui.formats.source import Parser
 
 _LARGEST_BYTES = 20 << 30
-_INSTALL_HINT = "Add the bin folder of Nsight Systems to PATH. It must be as new as the report."
+_INSTALL_HINT = (
+    "Add the bin folder of Nsight Systems to PATH. Its version must be at least as new as the one that "
+    "wrote the report."
+)
 _FINISHING = threading.Lock()
 
 
@@ -102,7 +105,9 @@ def _copy_read_tables(export: Path, copy: Path) -> None:
             with database.connect(export) as original:
                 present = {table: database.columns(original, table) for table in (*READ_TABLES, STRINGS)}
             if not present[STRINGS]:
-                raise OptuiError(f"{export.name} has no {STRINGS} table, which a Nsight Systems export has.")
+                raise OptuiError(
+                    f"{export.name} has no {STRINGS} table, so it is not a Nsight Systems export."
+                )
             db.execute("ATTACH ? AS export", (f"{export.absolute().as_uri()}?immutable=1",))
             for table in READ_TABLES:
                 if present[table]:

@@ -43,7 +43,8 @@ def read_memory(file: Path, process: int) -> Memory:
         pinned.is_lower_bound = False  # A host pool counts from the start of profiling anyway.
         pools.append(pinned)
     note = (
-        "Nsight Systems records what CUDA hands out while it collects. That is a framework's reserved "
-        "memory, not its tensors, and it lacks what was allocated before a delayed start."
+        "Nsight Systems records the memory that CUDA allocates while it collects. That is a framework's "
+        "reserved memory, and not the size of its tensors. It leaves out whatever was allocated before a "
+        "delayed start."
     )
     return Memory(pools, notes=[note] if pools else [])
