@@ -1,0 +1,30 @@
+import pytest
+
+from optui.demo.capture import write_run
+from optui.demo.model import Behaviour, simulate
+from tests.build import age
+
+
+def _synthetic_run(folder, behaviour):
+    list(write_run(folder, simulate(behaviour, seed=0)))
+    # With a server's annotations in it, one capture also serves the snippets that choose a phase.
+    for timeline in folder.rglob("trace_view.json"):
+        events = timeline.read_bytes().replace(b'"forward pass"', b'"step[EXTEND bs=4]"', 1)
+        timeline.write_bytes(events.replace(b'"forward pass"', b'"step[DECODE bs=4]"'))
+    return age(folder)
+
+
+@pytest.fixture(scope="session")
+def capture(tmp_path_factory):
+    return _synthetic_run(tmp_path_factory.mktemp("capture"), Behaviour())
+
+
+@pytest.fixture(scope="session")
+def slower_capture(tmp_path_factory):
+    return _synthetic_run(tmp_path_factory.mktemp("slower"), Behaviour(operator_us=95, collective_us=300))
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("OPTUI_PROF_DIR", raising=False)
