@@ -26,7 +26,7 @@ def with_loader(kind):
 
 @pytest.mark.parametrize(
     ("kind", "words"),
-    [("SingleProcess", "no workers"), ("MultiProcessing", "raise the DataLoader's num_workers")],
+    [("SingleProcess", "no workers"), ("MultiProcessing", "raising the DataLoader's num_workers")],
 )
 def test_a_loader_is_named_with_its_line_and_its_workers(advise, kind, words):
     first = advise(with_loader(kind))[0]

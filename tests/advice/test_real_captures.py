@@ -121,7 +121,7 @@ def test_qwen_on_an_h100(samples, cli_json):
     ("capture", "rule", "words"),
     [
         ("kineto-2021-resnet50/resnet50_num_workers_0", "host-bound", "no workers"),
-        ("kineto-sglang-extend", "device-waiting", "not to blame"),
+        ("kineto-sglang-extend", "device-waiting", "not the cause"),
         ("kineto-vllm-piecewise", "main-work", "experts' matmuls take 78%"),
         ("pt-advisor-hccl", "exposed-communication", "broadcast waits"),
         ("pt-level1-2rank", "exposed-communication", "mostly waits"),

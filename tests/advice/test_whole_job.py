@@ -21,7 +21,7 @@ def test_uneven_stages_come_first_and_name_the_loss(advised):
     }
     assert stakes[0][0] == "uneven-stages"
     assert "vocabulary head and the loss" in result["rows"][0]["finding"]
-    assert "of rank 1, which computes longest" in " ".join(result["notes"])
+    assert "for rank 1, which computes longest" in " ".join(result["notes"])
 
 
 def test_a_chosen_rank_keeps_its_own_kernels_and_the_jobs_findings(findings):

@@ -134,7 +134,7 @@ def a_missing_device(base, new):
         (a_cut_newer_run, "The newest run"),
         (a_cut_in_a_last_cell, "no final line end and fewer tasks"),
         (a_missing_slice, "is cut short"),
-        (a_missing_device, "has 2 devices and the new run 1"),
+        (a_missing_device, "has 2 devices and the new run has 1"),
     ],
 )
 def test_missing_tasks_never_pass_the_gate_as_time_saved(tmp_path, cli, damage, message):

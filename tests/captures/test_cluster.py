@@ -107,7 +107,7 @@ def test_a_cluster_with_no_worker_says_so(run, cli, monkeypatch):
 @pytest.mark.parametrize(
     ("end", "message"),
     [
-        (lambda started: started.scale(0), "Every worker .* has gone"),
+        (lambda started: started.scale(0), "has lost all its workers"),
         (lambda started: started.close(), "connection to the Dask scheduler .* was lost"),
     ],
 )

@@ -65,7 +65,7 @@ def test_all_ranks_are_summed(cli_json, tmp_path):
         (["--sort", "colour"], "no field 'colour'"),
         (["--filter", "count=many"], "Try >100"),
         (["--filter", "type"], "FIELD=TEXT"),
-        (["--step", 9], "Its steps: 1, 2"),
+        (["--step", 9], "It has these steps: 1, 2"),
         (["--encoding", "hex"], "not a text encoding"),
     ],
 )

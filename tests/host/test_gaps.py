@@ -112,7 +112,7 @@ def test_a_task_with_no_launch_has_an_unknown_cause(tmp_path):
 def test_clocks_that_disagree_give_no_cause(tmp_path):
     run = opened(tmp_path, gap_of(300, at=1401))
     assert idle(run) == {"unknown": 300}
-    assert "two clocks disagree" in notes(run.gaps())
+    assert "clocks disagree" in notes(run.gaps())
     assert idle(opened(tmp_path, gap_of(300, at=1399))) == {"launch": 300}
 
 

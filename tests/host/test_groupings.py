@@ -127,7 +127,7 @@ def test_a_diff_of_host_spans_has_both_sides_device_time(tmp_path, run, cli):
     row = opened(tmp_path, training(150)).diff(run, "host").set_index("name").loc["aten::linear"]
     assert row[["base_device_us", "device_us", "delta_us"]].tolist() == [140, 190, 0]
     path = saved(tmp_path, training())
-    assert "no total to judge" in cli("diff", path, path, "--group", "host", "--fail-above", 1).output
+    assert "no total to check" in cli("diff", path, path, "--group", "host", "--fail-above", 1).output
 
 
 def test_a_place_filters_the_tasks_of_another_grouping(run):

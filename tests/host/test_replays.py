@@ -42,7 +42,7 @@ def test_an_eager_step_of_the_same_trace_places_the_replays(tmp_path):
     assert replayed(run, "annotation") == {"decode": 100}
     table = run.report("module")
     assert table[["module", "total_us", "inferred_us"]].to_numpy().tolist() == [["Layer", 105, 100]]
-    assert "10 tasks replayed from graphs are inferred" in notes(table)
+    assert "For 10 tasks replayed from graphs, the operator and the place" in notes(table)
 
 
 @pytest.mark.parametrize("evidence", [eager, capture])

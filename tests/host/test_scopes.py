@@ -87,7 +87,7 @@ def test_a_window_counts_from_each_ranks_first_task(tmp_path):
 @pytest.mark.parametrize(
     ("events", "options", "message"),
     [
-        (SGLANG, ["--phase", "mixed"], "no mixed step. Its phases: prefill, decode"),
+        (SGLANG, ["--phase", "mixed"], "no mixed step. It has these phases: prefill, decode"),
         (launched(0, 10), ["--phase", "decode"], "annotations of vLLM and SGLang"),
         (SGLANG, ["--window", "50..60"], "last task"),
     ],

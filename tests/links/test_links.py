@@ -32,7 +32,10 @@ def test_the_slow_link_comes_first_and_a_slower_transport_is_no_fault(tmp_path, 
         "verdict": "slow",
         "group": None,
     }
-    assert result["notes"] == ["Slow: rank 3 to rank 0 over RDMA, at 25% of its peers, loses 120.00 ms."]
+    assert result["notes"] == [
+        "The link from rank 3 to rank 0 over RDMA is slow. "
+        "It has 25% of the bandwidth of similar links, and loses 120.00 ms."
+    ]
     assert pairs(result)[-4:] == pairs(result, transport="LOCAL", verdict=None) == [(n, n) for n in range(4)]
 
 
@@ -41,14 +44,14 @@ def test_one_rank_and_one_step_are_still_judged_against_every_rank(tmp_path, cli
     result = cli_json("links", tmp_path, "--rank", 1, "--step", 2)
     assert pairs(result, verdict="slow", bytes=100_000_000) == [(1, 0), (1, 2), (1, 3)]
     assert len(result["rows"]) == 4
-    assert "Their steps: 1, 2." in cli("links", tmp_path, "--step", 3).stderr
+    assert "The links have these steps: 1, 2." in cli("links", tmp_path, "--step", 3).stderr
 
 
 @pytest.mark.parametrize(("option", "value"), [("window", "1..2"), ("phase", "decode"), ("device", 0)])
 def test_a_scope_that_links_cannot_follow_is_named(tmp_path, cli_json, option, value):
     whole, narrowed = cli_json("links", mesh(tmp_path)), cli_json("links", f"--{option}", value, tmp_path)
     assert narrowed["rows"] == whole["rows"]
-    assert f"not narrowed by the {option}:" in " ".join(narrowed["notes"])
+    assert f"ignore the {option}," in " ".join(narrowed["notes"])
 
 
 def test_small_messages_and_other_operations_are_not_compared(tmp_path, cli_json):

@@ -96,8 +96,8 @@ def test_files_that_a_spreadsheet_saved(tmp_path, cli_json, change):
         ("memory_record.csv", lambda text: re.sub(r"\d{16}\.000\t", "1.76727E+15", text), "were rounded"),
         ("operator_memory.csv", lambda text: re.sub(r"\d{16}\.000\t", "1.76727E+15", text), "were rounded"),
         ("operator_memory.csv", lambda text: text.replace("Size(KB)", "Bytes"), "no header with Size(KB)"),
-        ("operator_memory.csv", lambda text: text.replace("Name", "Who"), "no names under Name"),
-        ("operator_memory.csv", lambda text: text.replace("Allocation Time", "When"), "no times under"),
+        ("operator_memory.csv", lambda text: text.replace("Name", "Who"), "no names in its Name column"),
+        ("operator_memory.csv", lambda text: text.replace("Allocation Time", "When"), "no times in its"),
     ],
 )
 def test_a_spoilt_file_is_named_with_its_fault(tmp_path, cli, file, change, cause):
@@ -142,8 +142,8 @@ def test_each_rank_is_listed_and_one_without_memory_names_the_option(tmp_path, c
     }
     for options, message in (
         (("--rank", 1), "profile_memory=True"),
-        (("--rank", 0, "--device", 5), "Devices: 0."),
-        (("--rank", 0, "--step", 9), "no step 9. Their steps: 1, 2."),
+        (("--rank", 0, "--device", 5), "these devices: 0."),
+        (("--rank", 0, "--step", 9), "no step 9. They have these steps: 1, 2."),
     ):
         refused = cli("memory", tmp_path, *options)
         assert (refused.exit_code, message in refused.stderr) == (1, True)
@@ -207,4 +207,4 @@ def test_a_damaged_timeline_costs_only_the_lines(tmp_path, cli_json):
     write(output / "trace_view.json", "<html>")
     result = cli_json("memory", "--owners", tmp_path)
     assert sum(owners(result).values()) == 158
-    assert "the levels are not affected" in " ".join(result["notes"])
+    assert "the memory totals are not affected" in " ".join(result["notes"])

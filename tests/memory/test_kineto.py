@@ -50,7 +50,7 @@ def test_devices_and_the_host_stay_apart(tmp_path, cli, cli_json):
     assert peaks == [("GPU", 0, 105), ("GPU", 1, 305), ("CPU", None, 5)]
     assert sum(owners(cli_json("memory", "--owners", file)).values()) == 305
     assert sum(owners(cli_json("memory", "--owners", "--device", 0, file)).values()) == 105
-    assert "Devices: 0, 1." in cli("memory", "--device", 5, file).output
+    assert "these devices: 0, 1." in cli("memory", "--device", 5, file).output
 
 
 @pytest.mark.parametrize(("asked", "is_fragmented"), [(200, True), (900, False)])

@@ -51,7 +51,7 @@ def test_a_phase_leaves_out_the_steps_between_its_own(server, cli_json):
 
 
 def test_a_phase_that_is_not_recorded_is_an_error(server, tmp_path, cli):
-    assert "Its phases: decode, prefill." in cli("memory", "--phase", "mixed", server).output
+    assert "It has these phases: decode, prefill." in cli("memory", "--phase", "mixed", server).output
     result = cli("memory", "--phase", "decode", ascend_memory(tmp_path / "training"))
     assert result.exit_code != 0
     assert "records no prefill or decode steps" in result.output

@@ -16,7 +16,7 @@ async def test_the_heat_map_names_the_slow_pair_and_its_transport(watch, tmp_pat
     async with watch(age(mesh(tmp_path / "prof", slow={(3, 0)}, per_server=2))) as user:
         await user.sees("MatMulV3", "N links")
         await user.press("N")
-        await user.sees("Slow: rank 3 to rank 0 over RDMA", "1.2 GB/s!", "3 → 0 over RDMA")
+        await user.sees("The link from rank 3 to rank 0 over RDMA is slow", "1.2 GB/s!", "3 → 0 over RDMA")
         corner = user.pane.query_one("#links-map").region.offset
         await user.pilot.click("#links-map", offset=place_of(user, "20.0 GB/s") - corner)
         await user.sees("0 → 1 over HCCS")
@@ -40,7 +40,7 @@ async def test_many_ranks_fit_80_by_24_in_ascii_around_the_current_link(watch, t
     for tasks in prof.glob("*/*/kernel_details.csv"):
         tasks.unlink()
     async with watch(age(prof), (80, 24)) as user:
-        await user.sees("Slow: rank 39 to rank 38 over HCCS", "no tasks")
+        await user.sees("The link from rank 39 to rank 38 over HCCS is slow", "no tasks")
         (row,) = [row for row in user.text.splitlines() if "▸!" in row]
         assert row.split()[1] == "39"
         assert "?" not in to_ascii(user.text).replace("? help", "")

@@ -16,4 +16,4 @@ async def test_a_small_screen_shows_the_whole_reading_and_every_rank(watch, samp
     async with watch(samples / "captures/pt-qwen3-train-4rank", size=(80, 24)) as user:
         await user.press("V")
         await user.sees("Rank 3 is the straggler", "straggler (totals only)")
-        assert "Close behind: rank 2." in " ".join(user.text.split())
+        assert "These ranks are almost as late: 2." in " ".join(user.text.split())
