@@ -1,12 +1,17 @@
+from unittest import mock
+
 import pytest
 
+from optui.demo import program
 from optui.demo.capture import write_run
 from optui.demo.model import Behaviour, simulate
 from tests.build import age
 
 
-def _synthetic_run(folder, behaviour):
-    list(write_run(folder, simulate(behaviour, seed=0)))
+def _synthetic_run(folder, **behaviour):
+    # One layer is quick to read, and a slow loader keeps the run long enough for the snippets' windows.
+    with mock.patch.object(program, "_LAYERS", 1):
+        list(write_run(folder, simulate(Behaviour(loader_us=40_000, **behaviour), seed=0)))
     # With a server's annotations in it, one capture also serves the snippets that choose a phase.
     for timeline in folder.rglob("trace_view.json"):
         events = timeline.read_bytes().replace(b'"forward pass"', b'"step[EXTEND bs=4]"', 1)
@@ -16,12 +21,12 @@ def _synthetic_run(folder, behaviour):
 
 @pytest.fixture(scope="session")
 def capture(tmp_path_factory):
-    return _synthetic_run(tmp_path_factory.mktemp("capture"), Behaviour())
+    return _synthetic_run(tmp_path_factory.mktemp("capture"))
 
 
 @pytest.fixture(scope="session")
 def slower_capture(tmp_path_factory):
-    return _synthetic_run(tmp_path_factory.mktemp("slower"), Behaviour(operator_us=95, collective_us=300))
+    return _synthetic_run(tmp_path_factory.mktemp("slower"), operator_us=95, collective_us=300)
 
 
 @pytest.fixture(autouse=True)

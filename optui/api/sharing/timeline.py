@@ -42,7 +42,7 @@ def timeline_section(run: OpenedRun) -> SectionBody:
     if typical := _typical_step(times):
         charts.append(_chart(f"Step {typical[0]}, whose length is the median", index, typical[1]))
     notes = [
-        "Bars that are too small for a label are merged. The paler they are, the less of the time they cover."
+        "Bars that are too small for a label are drawn as shades. A paler shade covers less of the time."
     ]
     if len(captures) < len(chosen):
         notes.append(f"These are the first {len(captures)} of {len(chosen):,} ranks.")
