@@ -105,7 +105,7 @@ capture_options = _options(
 eager_option = click.option(
     "--eager",
     type=PATH,
-    help="Take the operators and modules of kernels that were replayed from graphs from this trace. "
+    help="Use this trace to find the operators and modules of kernels that a graph replayed. "
     "It must show the same model running without graphs, or its graphs being captured.",
 )
 
