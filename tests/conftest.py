@@ -1,12 +1,16 @@
 import json
+import math
 import os
+import threading
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
 from optui.cli.main import main
+from optui.experiments import disturbance
 from optui.output import language
+from tests.serving.fake_server import FakeServer
 
 
 @pytest.fixture(autouse=True)
@@ -15,10 +19,20 @@ def own_home(tmp_path_factory, monkeypatch):
     home = tmp_path_factory.mktemp("home")
     for name in ("CONFIG", "DATA", "CACHE", "STATE"):
         monkeypatch.setenv(f"XDG_{name}_HOME", str(home / name.lower()))
-    for name in ("OPTUI_CONFIG", "OPTUI_DEBUG", "LC_ALL", "LC_MESSAGES", "NO_COLOR"):
+    for name in (
+        "OPTUI_CONFIG",
+        "OPTUI_DEBUG",
+        "LC_ALL",
+        "LC_MESSAGES",
+        "NO_COLOR",
+        "OPENAI_API_KEY",
+        "SERVICE_PROF_CONFIG_PATH",
+    ):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("LANG", "C.UTF-8")
     language.choose("en")
+    # The other tests that run meanwhile would count as a disturbance.
+    monkeypatch.setattr(disturbance, "SHORTEST_SECONDS", math.inf)
     return home
 
 
@@ -46,3 +60,28 @@ def cli_json(cli):
         return json.loads(result.stdout)
 
     return run
+
+
+@pytest.fixture
+def serve():
+    """Starts fake servers on loopback, with TLS if given a context."""
+    servers = []
+
+    def start(context=None):
+        server = FakeServer()
+        if context:
+            server.socket = context.wrap_socket(server.socket, server_side=True)
+            server.url = server.url.replace("http", "https")
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        servers.append(server)
+        return server
+
+    yield start
+    for server in servers:
+        server.shutdown()
+        server.server_close()
+
+
+@pytest.fixture
+def server(serve):
+    return serve()

@@ -14,6 +14,7 @@ from optui.cli.screen import open_screen, require_terminal, screen_options
 @screen_options
 def command(**options: Any) -> None:
     """Watch synthetic runs of a four-rank LLM arrive in a temporary folder, and tune a synthetic server."""
+    from optui.demo.devices import synthetic_devices
     from optui.demo.player import playing
     from optui.demo.workload import METRIC
     from optui.experiments.job import MeasuredCommand, ServerSetup
@@ -35,6 +36,7 @@ def command(**options: Any) -> None:
             ),
         )
         options["example_server"] = ExampleServer(server, "--max-num-seqs=8,16,32 load.concurrency=12,32,64")
+        options["find_devices"] = synthetic_devices
         history = Path(scratch, "history.sqlite")  # Invented figures stay out of the user's own history.
         with playing(folder):
             open_screen(WatchOptions(folder, soc="Ascend910B3", job=job, history=history, **options))

@@ -14,7 +14,7 @@ from optui.errors import explain
 # Each is a module of this package that defines `command`.
 COMMANDS = (
     *("watch", "demo", "report", "list", "diff", "overview", "gaps", "memory", "links", "advise"),
-    *("share", "soc", "env", "run", "tune", "history", "load", "bench"),
+    *("share", "soc", "env", "run", "tune", "history", "load", "capture", "top", "bench"),
 )
 _GC_THRESHOLD = 50_000
 """Imports and frames make objects by the thousand. Python's 700 would pause both to collect them."""

@@ -20,6 +20,15 @@ load_option = click.option(
     help="The requests to send, as input=512,output=128,concurrency=8,requests=64. It also takes rate=, "
     "model=, vocabulary=, prompts=FILE and timeout=.",
 )
+switch_option = click.option(
+    "--switch",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="To capture MindIE, give the file that its SERVICE_PROF_CONFIG_PATH names.",
+)
+running_server_option = click.option(
+    "--server", metavar="URL", help="Also read the /metrics of the server that is running at this URL."
+)
 
 
 def certificate_options(callback: Callback) -> Callback:

@@ -8,6 +8,7 @@ import click
 
 from optui.cli.choosing import PATH, base_rank_option, cluster_option, encoding_option, rank_option
 from optui.cli.screen import open_screen, require_terminal, screen_options
+from optui.cli.server_options import certificates, running_server_option, switch_option
 from optui.cli.setting_options import chosen_settings, set_option, vary_option
 from optui.cli.workload_options import WorkloadOptions, chosen_command, workload_options
 
@@ -23,6 +24,8 @@ from optui.cli.workload_options import WorkloadOptions, chosen_command, workload
 @rank_option
 @encoding_option
 @cluster_option
+@running_server_option
+@switch_option
 @set_option
 @vary_option
 @workload_options
@@ -38,6 +41,7 @@ def command(baseline: Path | None, base_rank: int | None, **options: Any) -> Non
     from optui.experiments.space import parse_sweep
     from optui.experiments.workload import WorkloadExecutor
     from optui.hardware.resolve import resolve_chip
+    from optui.serving.address import ServerAddress
     from optui.tui.options import WatchOptions
 
     require_terminal()
@@ -46,6 +50,10 @@ def command(baseline: Path | None, base_rank: int | None, **options: Any) -> Non
         resolve_chip(name=options["soc"])
     if options["pid"]:
         read_environment(options["pid"])
+    if options["server"]:
+        options["server"] = ServerAddress.at(options["server"], certificates(options["ca"], options["cert"]))
+        if not (options["serve"] or options["workload"]):
+            options["ca"] = options["cert"] = None  # There is no server to tune that they could be for.
     workload = WorkloadOptions(**{field.name: options.pop(field.name) for field in fields(WorkloadOptions)})
     job, counts = chosen_command(workload)
     settings, _ = chosen_settings(options.pop("assignments"), (), ())

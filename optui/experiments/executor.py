@@ -66,6 +66,8 @@ class Outcome(msgspec.Struct, frozen=True, omit_defaults=True):
     """What ran, as a line for a shell."""
     cautions: tuple[str, ...] = ()
     """Reasons to doubt the figures."""
+    disturbances: tuple[str, ...] = ()
+    """What else slowed the machine down meanwhile."""
     failed_to_start: bool = False
     """The server never became healthy, so no load can be measured under these settings."""
 

@@ -12,10 +12,10 @@ from typing import Any
 
 from optui.environment.edits import applied
 from optui.errors import OptuiError
+from optui.experiments.config_keys import edited_config
 from optui.experiments.executor import Settings
 from optui.experiments.flags import script_place, with_flags
 from optui.experiments.job import MeasuredCommand
-from optui.experiments.json_files import edited_config
 from optui.experiments.parameters import ParameterKind, file_and_key, of_kind
 from optui.serving import api_key
 

@@ -37,6 +37,7 @@ def result_notes(experiment: Experiment, rows: list[Standing]) -> list[str]:
         notes.append("Some values are zero or negative, so they have no ratio and no verdict.")
     notes += _unit_notes(experiment)
     notes += _sweep_notes(experiment, rows)
+    notes += _disturbance_notes(rows)
     if subject.serves:
         notes += _server_notes(experiment, rows)
     for row in rows:
@@ -73,6 +74,8 @@ def describe_outcome(experiment: Experiment, outcome: Outcome) -> str:
             text += f", {name} {figure(outcome.metrics[name])}"
     if outcome.overwritten:
         text += f" ({', '.join(item.name for item in outcome.overwritten)} overwritten)"
+    if outcome.disturbances:
+        text += " (disturbed)"
     return text
 
 
@@ -127,6 +130,14 @@ def _sweep_notes(experiment: Experiment, rows: list[Standing]) -> Iterator[str]:
             how = ", with a fresh start for each run" if experiment.subject.serves else ""
             name = describe(row.settings)
             yield f"The winner, {name}, was measured again against the baseline{how}: {held}."
+
+
+def _disturbance_notes(rows: list[Standing]) -> Iterator[str]:
+    if disturbed := [outcome for row in rows for outcome in row.disturbed]:
+        yield (
+            f"Something else slowed the machine down in {plural(len(disturbed), 'trial')}, so the "
+            f"result is in doubt. {' '.join(disturbed[-1].disturbances)}"
+        )
 
 
 def _server_notes(experiment: Experiment, rows: list[Standing]) -> Iterator[str]:

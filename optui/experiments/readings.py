@@ -9,8 +9,8 @@ from typing import Any
 from optui.errors import OptuiError
 from optui.experiments.invocation import filled
 from optui.experiments.job import MeasuredCommand, pattern_groups
-from optui.experiments.json_files import read_json
 from optui.experiments.metric import OutputMetric
+from optui.json_file import read_json
 from optui.serving.figures import LATENCIES, STATISTICS
 
 _MOST_KEPT = 100

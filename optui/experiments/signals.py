@@ -12,7 +12,7 @@ class Cancellable(Protocol):
 
 
 @contextmanager
-def cancel_on_signals(runner: Cancellable) -> Iterator[list[int]]:
+def cancel_on_signals(runner: Cancellable, *, second_interrupts: bool = False) -> Iterator[list[int]]:
     """Ctrl-C, SIGTERM and a dropped connection cancel the runner. Gives the signals received."""
     received: list[int] = []
 
@@ -20,6 +20,8 @@ def cancel_on_signals(runner: Cancellable) -> Iterator[list[int]]:
         received.append(number)
         if len(received) == 1:
             runner.cancel(interrupted=number != signal.SIGINT)
+        elif second_interrupts:
+            runner.cancel(interrupted=True)
 
     on_main_thread = threading.current_thread() is threading.main_thread()
     previous = {

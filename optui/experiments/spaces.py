@@ -11,11 +11,11 @@ from typing import Any
 import msgspec
 
 from optui.errors import OptuiError
+from optui.experiments.config_keys import locate
 from optui.experiments.executor import Settings
 from optui.experiments.flags import flag_value, with_flags
 from optui.experiments.invocation import USUAL_PORT, edited_configs, resolved
 from optui.experiments.job import MeasuredCommand
-from optui.experiments.json_files import locate
 from optui.experiments.parameters import ParameterKind, file_and_key, of_kind
 
 

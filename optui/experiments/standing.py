@@ -63,6 +63,11 @@ class Standing:
         return [trial.outcome for trial in self.trials if trial.outcome.error is not None]
 
     @property
+    def disturbed(self) -> list[Outcome]:
+        """The measured runs that another job or throttling slowed down. They still count."""
+        return [trial.outcome for trial in self.trials if trial.round >= 0 and trial.outcome.disturbances]
+
+    @property
     def overwritten(self) -> list[Overwrite]:
         found = {item.name: item for trial in self.trials for item in trial.outcome.overwritten}
         return list(found.values())

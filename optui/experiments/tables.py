@@ -42,6 +42,7 @@ def results_table(experiment: Experiment, *, for_programs: bool = False) -> Tabl
         Column("ratio_high", "High", "number", 3),
         Column("verdict", "Verdict", essential=True),
         Column("overwritten", "Overwritten", prose=True),
+        Column("disturbed", "Disturbed", "number"),
         Column("measured_median", "Measured", "number", decimals),
     ]
     if not for_programs:
@@ -88,6 +89,7 @@ def trials_table(experiment: Experiment, *, for_programs: bool = False) -> Table
         Column("captures", "Captures"),
         Column("unit", "Unit"),
         Column("start", "Start", "number"),
+        Column("disturbed", "Disturbed", prose=True),
         *([Column("metrics", "Metrics")] if for_programs else []),
     )
     records = []
@@ -103,6 +105,7 @@ def trials_table(experiment: Experiment, *, for_programs: bool = False) -> Table
                 "captures": list(trial.outcome.captures),
                 "unit": trial.outcome.units.get(experiment.subject.objective) or None,
                 "start": trial.start,
+                "disturbed": " ".join(trial.outcome.disturbances) or None,
                 "metrics": trial.outcome.metrics,
                 "environment": trial.outcome.environment,
             }
@@ -140,6 +143,7 @@ def _arm_record(experiment: Experiment, row: Standing) -> Record:
         "verdict": None if row.comparison.verdict is None else row.comparison.verdict.value,
         "measured_median": None if row.drift == 1 else row.measured_median,
         "overwritten": [item.name for item in row.overwritten],
+        "disturbed": len(row.disturbed) or None,
         "values": list(row.values),
         "metrics": metrics,
         "feasible": None if row.comparison.verdict is None else row.is_feasible,

@@ -13,6 +13,7 @@ from optui.environment.edits import new_problems
 from optui.environment.problems import Problem
 from optui.errors import OptuiError, explain
 from optui.experiments.checks import check_job, check_plan
+from optui.experiments.disturbance import DisturbanceWatch
 from optui.experiments.executor import Outcome, Settings, Subject, TrialRequest
 from optui.experiments.experiment import Experiment, Plan
 from optui.experiments.job import DEVICE_TIME, WALL_TIME, MeasuredCommand
@@ -35,6 +36,7 @@ class WorkloadExecutor:
         watched = str(Path(job.watched).absolute()) if job.watched else None
         self.job = job_without_key(replace(job, cwd=str(Path(job.cwd).absolute()), watched=watched))
         check_job(self.job)
+        self._disturbance = DisturbanceWatch()
         self._launcher = Launcher(self.job)
         self._served = ServedTrials(self._launcher, self.job.server) if self.job.server else None
 
@@ -87,7 +89,9 @@ class WorkloadExecutor:
         return next(blocking, None) or broken_rule(self.job, settings)
 
     def run(self, request: TrialRequest) -> Outcome:
-        return self._served.run(request) if self._served else self._run_to_its_end(request)
+        with self._disturbance.watching() as disturbances:
+            outcome = self._served.run(request) if self._served else self._run_to_its_end(request)
+        return replace(outcome, disturbances=tuple(disturbances))
 
     def _problems(self, settings: Settings) -> list[Problem]:
         variables = of_kind(settings, ParameterKind.VARIABLE)

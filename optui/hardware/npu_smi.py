@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from optui.errors import OptuiError
@@ -26,9 +27,9 @@ def installed_npus() -> list[Npu]:
     """Empty without npu-smi. Raises OptuiError if it is there and fails."""
     if shutil.which("npu-smi") is None:
         return []
-    found = parse_info(_ask("info"))
+    found = parse_info(ask_npu_smi("info"))
     if not found:
-        cards = re.findall(r"NPU ID\s*:\s*(\d+)", _ask("info", "-l"))
+        cards = re.findall(r"NPU ID\s*:\s*(\d+)", ask_npu_smi("info", "-l"))
         found = [Npu(int(card), "") for card in cards]
     # The table names A3 and 950 by family only. One card of each kind is asked, since each query is slow.
     vague = {npu.name: npu.card for npu in reversed(found) if npu.name not in chips()}
@@ -40,22 +41,26 @@ def installed_npus() -> list[Npu]:
 
 
 def parse_info(text: str) -> list[Npu]:
-    """The table of `npu-smi info`, in which each chip has two lines."""
-    table = re.split(r"(?i)process\s+id", text)[0]
-    lines = [line.strip() for line in table.splitlines() if line.strip().startswith("|")]
-    has_dies = "phy-id" in table.lower()
     found = []
-    rest = iter(lines)
-    for line in rest:
+    for card, name, _, second_line in chip_lines(text):
+        totals = _USED_OF_TOTAL.findall(second_line)
+        megabytes = int(totals[-1]) if totals else 0
+        found.append(Npu(card, name, megabytes or None))
+    return found
+
+
+def chip_lines(text: str) -> Iterator[tuple[int, str, str, str]]:
+    """Each chip's card and name in the table of `npu-smi info`, and its two lines there."""
+    table = re.split(r"(?i)process\s+id", text)[0]
+    lines = (line.strip() for line in table.splitlines() if line.strip().startswith("|"))
+    has_dies = "phy-id" in table.lower()
+    for line in lines:
         if match := _FIRST_LINE.match(line):
-            totals = _USED_OF_TOTAL.findall(next(rest, ""))
             name = _full_name(match[2])
             # A3 calls itself plain Ascend910, which CANN would take for the first-generation 910A.
             if name in ("Ascend910", "Ascend910C1") or (has_dies and name.startswith("Ascend910")):
                 name = name if name.startswith("Ascend910_93") else "Ascend910_93"
-            megabytes = int(totals[-1]) if totals else 0
-            found.append(Npu(int(match[1]), name, megabytes or None))
-    return found
+            yield int(match[1]), name, line, next(lines, "")
 
 
 def parse_board(text: str) -> str | None:
@@ -73,7 +78,7 @@ def parse_board(text: str) -> str | None:
 def _board_name(card: int) -> str | None:
     for chip_option in ((), ("-c", "0")):
         try:
-            if name := parse_board(_ask("info", "-t", "board", "-i", str(card), *chip_option)):
+            if name := parse_board(ask_npu_smi("info", "-t", "board", "-i", str(card), *chip_option)):
                 return name
         except OptuiError:
             continue  # The family from the table still stands.
@@ -84,7 +89,7 @@ def _full_name(cell: str) -> str:
     return "Ascend910B1" if "A2G3" in cell else "Ascend" + cell.removeprefix("Ascend").strip()
 
 
-def _ask(*arguments: str) -> str:
+def ask_npu_smi(*arguments: str) -> str:
     try:
         answer = subprocess.run(
             ["npu-smi", *arguments],

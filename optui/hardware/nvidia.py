@@ -1,15 +1,19 @@
-"""A GPU's specification, from a trace or from NVML."""
+"""A GPU's specification, from a trace or from NVML, and its readings from NVML."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from optui.errors import OptuiError
 from optui.hardware.cuda_visibility import NvmlDevice
+from optui.hardware.readings import DeviceReading
 from optui.hardware.spec import Scalar, Spec, Value
 
 Answer = TypeVar("Answer")
 
 _SHARED_BY_INSTANCES = ("CUDA_CORE_NUM", "MEMORY_GBPS", "POWER_LIMIT_W")
+_THROTTLING = {0x20: "too hot", 0x40: "too hot", 0x80: "power brake", 0x08: "hardware slowdown"}
+"""NVML's reasons for a low clock. The software power cap is left out: a busy GPU meets it in normal use."""
 _TRACE_KEYS = {
     "SM_COUNT": "numSms",
     "MEMORY_SIZE": "totalGlobalMem",
@@ -35,26 +39,78 @@ def traced_gpu(properties: Mapping[str, Any]) -> Spec:
     return {key: Value(value, "the trace") for key, value in values.items()}
 
 
-def installed_gpus() -> list[NvmlDevice]:
-    """Empty without NVIDIA's driver. Raises OptuiError if the driver is there and fails."""
+def start_nvml() -> bool:
+    """False without NVIDIA's driver. Raises OptuiError if the driver is there and fails."""
     import pynvml
 
-    try:
-        pynvml.nvmlInit()
+    with _driver_errors(pynvml):
         try:
-            return [_gpu(pynvml, handle) for handle in _handles(pynvml)]
+            pynvml.nvmlInit()
+        except pynvml.NVMLError as error:
+            if error.value in (pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, pynvml.NVML_ERROR_DRIVER_NOT_LOADED):
+                return False
+            raise
+    return True
+
+
+def installed_gpus() -> list[NvmlDevice]:
+    """Empty without NVIDIA's driver."""
+    import pynvml
+
+    if not start_nvml():
+        return []
+    with _driver_errors(pynvml):
+        try:
+            return [_gpu(pynvml, handle) for _, handle in _handles(pynvml)]
         finally:
             pynvml.nvmlShutdown()
-    except pynvml.NVMLError as error:
-        if error.value in (pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, pynvml.NVML_ERROR_DRIVER_NOT_LOADED):
-            return []
+
+
+def gpu_readings() -> list[DeviceReading]:
+    """After `start_nvml`, which is too slow to repeat for each reading."""
+    import pynvml
+
+    with _driver_errors(pynvml):
+        return [_reading(pynvml, index, handle) for index, handle in _handles(pynvml)]
+
+
+@contextmanager
+def _driver_errors(nvml: Any) -> Iterator[None]:
+    try:
+        yield
+    except nvml.NVMLError as error:
         raise OptuiError(f"NVIDIA's driver failed: {error}.") from None
 
 
-def _handles(nvml: Any) -> Iterator[object]:
+def _reading(nvml: Any, index: int, gpu: object) -> DeviceReading:
+    def ask(question: Callable[..., Any], *arguments: object) -> Any:
+        return _answer(nvml, question, gpu, *arguments)
+
+    def watts(milliwatts: int | None) -> float | None:
+        return None if milliwatts is None else milliwatts / 1000
+
+    use, memory = ask(nvml.nvmlDeviceGetUtilizationRates), ask(nvml.nvmlDeviceGetMemoryInfo)
+    reasons = ask(nvml.nvmlDeviceGetCurrentClocksThrottleReasons) or 0
+    return DeviceReading(
+        str(index),
+        ask(nvml.nvmlDeviceGetName) or "GPU",
+        load_percent=use.gpu if use else None,
+        memory_used_bytes=memory.used if memory else None,
+        memory_total_bytes=memory.total if memory else None,
+        power_w=watts(ask(nvml.nvmlDeviceGetPowerUsage)),
+        power_limit_w=watts(ask(nvml.nvmlDeviceGetPowerManagementLimit)),
+        temperature_c=ask(nvml.nvmlDeviceGetTemperature, nvml.NVML_TEMPERATURE_GPU),
+        clock_mhz=ask(nvml.nvmlDeviceGetClockInfo, nvml.NVML_CLOCK_SM),
+        top_clock_mhz=ask(nvml.nvmlDeviceGetMaxClockInfo, nvml.NVML_CLOCK_SM),
+        throttling=next((reason for bit, reason in _THROTTLING.items() if reasons & bit), None),
+        processes=tuple(each.pid for each in ask(nvml.nvmlDeviceGetComputeRunningProcesses) or ()),
+    )
+
+
+def _handles(nvml: Any) -> Iterator[tuple[int, object]]:
     for index in range(nvml.nvmlDeviceGetCount()):
         try:
-            yield nvml.nvmlDeviceGetHandleByIndex(index)
+            yield index, nvml.nvmlDeviceGetHandleByIndex(index)
         except nvml.NVMLError as error:
             # NVML counts a GPU that a container may not use. CUDA does not.
             if error.value != nvml.NVML_ERROR_NO_PERMISSION:

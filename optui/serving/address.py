@@ -14,7 +14,7 @@ import msgspec
 from optui.errors import OptuiError, explain
 from optui.serving.api_key import VARIABLE, authorization, without_key
 
-_API_PATH = re.compile(r"(/v1(/chat)?(/completions)?)?/*$")
+_API_PATH = re.compile(r"(/v1(/chat)?(/completions)?|/metrics)?/*$")
 _LARGEST_ANSWER = 16 << 20
 _QUOTED_WIDTH = 300
 
@@ -62,7 +62,7 @@ class ServerAddress(msgspec.Struct, frozen=True):
 
     @classmethod
     def at(cls, url: str, certificates: Certificates | None = None) -> ServerAddress:
-        """The URL may end in `/v1` or `/v1/completions`."""
+        """The URL may end in `/v1`, `/v1/completions` or `/metrics`."""
         parts = split_url(url)
         root = parts._replace(path=_API_PATH.sub("", parts.path, count=1)).geturl()
         return cls(root, certificates or Certificates())
@@ -71,29 +71,36 @@ class ServerAddress(msgspec.Struct, frozen=True):
     def is_secure(self) -> bool:
         return self.root.startswith("https:")
 
+    @property
+    def port(self) -> int:
+        return urlsplit(self.root).port or (443 if self.is_secure else 80)
+
     def is_listening(self) -> bool:
-        parts = split_url(self.root)
         try:
-            socket.create_connection(
-                (parts.hostname, parts.port or (443 if self.is_secure else 80)), 1
-            ).close()
+            socket.create_connection((urlsplit(self.root).hostname, self.port), 1).close()
         except OSError:
             return False
         return True
 
-    def ask(self, method: str, target: str, timeout: float = 10) -> Reply:
+    def ask(
+        self, method: str, target: str, timeout: float = 10, fields: dict[str, str] | None = None
+    ) -> Reply:
         """`target` is a path under the root, or a whole URL. Only the root's own origin gets the key."""
         import http.client
 
         parts, own = split_url(self.root + target if target.startswith("/") else target), urlsplit(self.root)
         headers = authorization() if (parts.scheme, parts.netloc) == (own.scheme, own.netloc) else {}
+        if fields:
+            headers["Content-Type"] = "application/json"
         connection = http.client.HTTPConnection(parts.netloc, timeout=timeout)
         if parts.scheme == "https":
             context = self.certificates.context()
             connection = http.client.HTTPSConnection(parts.netloc, timeout=timeout, context=context)
         try:
             with closing(connection):
-                connection.request(method, parts.path or "/", headers=headers)
+                connection.request(
+                    method, parts.path or "/", msgspec.json.encode(fields) if fields else None, headers
+                )
                 response = connection.getresponse()
                 return Reply(response.status, response.read(_LARGEST_ANSWER))
         except (OSError, http.client.HTTPException) as error:

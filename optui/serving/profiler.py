@@ -3,19 +3,27 @@
 import json
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path, PurePath
+from typing import Any
 
 from optui.errors import OptuiError
-from optui.serving.address import ServerAddress, refusal
+from optui.json_file import read_json
+from optui.serving.address import ServerAddress, UnreachableError, refusal
 
 SWITCH_VARIABLE = "SERVICE_PROF_CONFIG_PATH"
+FOLDER_VARIABLES = ("SGLANG_TORCH_PROFILER_DIR", "VLLM_TORCH_PROFILER_DIR")
+"""vLLM reads its own only before 0.16."""
 VLLM_FLAG = "--profiler-config"
 _START_SECONDS = 120
 _STOP_SECONDS = 3600
 """A server answers only when its traces are written, and over 20 minutes has been reported."""
-_SWITCH_SECONDS = 3
+_SWITCH_SECONDS = 2
 """msServiceProfiler polls its file, and gives no answer."""
+
+
+class NoProfilerError(OptuiError):
+    """The server was started without one."""
 
 
 class PreparedProfiler:
@@ -24,8 +32,7 @@ class PreparedProfiler:
     def __init__(self, command: Sequence[str], folder: Path) -> None:
         names = [PurePath(word).name for word in command]
         self._switch: Path | None = None
-        # The second is for vLLM before 0.16, which newer ones ignore.
-        self.variables = {"SGLANG_TORCH_PROFILER_DIR": str(folder), "VLLM_TORCH_PROFILER_DIR": str(folder)}
+        self.variables = dict.fromkeys(FOLDER_VARIABLES, str(folder))
         self.flags: dict[str, str] = {}
         if any(name.startswith("mindie") for name in names):
             self._switch = folder / "service-profiler.json"
@@ -52,29 +59,69 @@ class PreparedProfiler:
 
 
 @contextmanager
-def started_by_request(address: ServerAddress) -> Iterator[None]:
-    """As vLLM, vllm-ascend and SGLang do it."""
-    reply = address.ask("POST", "/start_profile", _START_SECONDS)
-    if reply.status in (404, 405, 501):
-        raise OptuiError(
-            f"The server has no /start_profile. vLLM has it only when it is started with {VLLM_FLAG}."
+def started_by_request(address: ServerAddress, folder: str | None = None) -> Iterator[None]:
+    """As vLLM, vllm-ascend and SGLang do it. Only SGLang reads the folder."""
+    try:
+        reply = address.ask(
+            "POST", "/start_profile", _START_SECONDS, {"output_dir": folder} if folder else None
         )
+    except UnreachableError:
+        with suppress(OptuiError):  # The request may have arrived although its answer did not.
+            address.ask("POST", "/stop_profile", _START_SECONDS)
+        raise
+    if reply.status in (404, 405, 501):
+        example = '{"profiler": "torch", "torch_profiler_dir": "/path/to/prof"}'
+        raise NoProfilerError(
+            f"The server has no /start_profile. Start vLLM with {VLLM_FLAG} '{example}', or before "
+            f"version 0.13 with VLLM_TORCH_PROFILER_DIR. Start MindIE with {SWITCH_VARIABLE}, and give "
+            "that file with --switch."
+        )
+    if reply.status == 409:
+        raise OptuiError("The server's profiler is already running, so optui has left it alone.")
     if reply.status != 200:
         raise OptuiError(f"The profiler did not start. {refusal(reply)}")
-    yield
-    if (reply := address.ask("POST", "/stop_profile", _STOP_SECONDS)).status != 200:
-        raise OptuiError(f"The profiler did not stop. {refusal(reply)}")
+    try:
+        yield
+    finally:
+        _stop_by_request(address)
+
+
+def _stop_by_request(address: ServerAddress) -> None:
+    try:
+        reply = address.ask("POST", "/stop_profile", _STOP_SECONDS)
+        problem = None if reply.status == 200 else refusal(reply)
+    except OptuiError as error:
+        problem = str(error)
+    if problem:
+        raise OptuiError(f"The profiler may still be running. {problem} A POST to /stop_profile stops it.")
 
 
 @contextmanager
 def switched_on(path: Path) -> Iterator[None]:
-    """As msServiceProfiler does it, in MindIE."""
-
-    def switch(state: int) -> None:
-        fields = json.loads(path.read_bytes())
-        path.write_text(json.dumps(fields | {"enable": state}), encoding="utf-8")
+    """As msServiceProfiler does it, in MindIE. The file is left exactly as it was."""
+    fields, original = read_switch(path), path.read_bytes()
+    if fields.get("enable"):
+        raise OptuiError(
+            f"`enable` is already 1 in {path}, so the profiler is running. optui has left it alone."
+        )
+    try:
+        path.write_text(json.dumps(fields | {"enable": 1}, indent=4), encoding="utf-8")
         time.sleep(_SWITCH_SECONDS)
+        yield
+    finally:
+        path.write_bytes(original)
+    time.sleep(_SWITCH_SECONDS)
 
-    switch(1)
-    yield
-    switch(0)
+
+def read_switch(path: Path) -> dict[str, Any]:
+    fields = read_json(path)
+    if not isinstance(fields, dict) or "enable" not in fields:
+        raise OptuiError(f"{path} has no key `enable`, so it is not the config of msServiceProfiler.")
+    return fields
+
+
+def switch_folder(path: Path) -> Path | None:
+    """Where that profiler writes. None if its file cannot be read."""
+    with suppress(OptuiError):
+        return Path(str(read_switch(path).get("prof_dir") or "~/.ms_server_profiler")).expanduser().absolute()
+    return None

@@ -25,6 +25,7 @@ from optui.tui.dialogs.reader import Reader
 from optui.tui.drawing import BAD, MUTED, line, lines
 from optui.tui.help import help_page
 from optui.tui.links.panel import LinksPanel
+from optui.tui.live.tab import LiveTab
 from optui.tui.operators.tab import OperatorsTab
 from optui.tui.panes import PANELS, TABS
 from optui.tui.runs.tab import RunsTab
@@ -68,6 +69,7 @@ class MainScreen(Screen[None]):
             "r", "rerun", "rerun", "Rerun the workload, or the bench, with the staged settings", "rerun"
         ),
         named_key("X", "cancel", "cancel", "Cancel the experiment under way"),
+        named_key("W", "capture", "capture", "Capture the running server, and open the result", "capture"),
         named_key("u", "resume", "resume", "Resume the stopped experiment", "resume"),
         *(
             named_key(each.KEY, f"panel('{each.ID}')", each.ID, f"{each.TITLE} panel", each.HINT)
@@ -153,6 +155,8 @@ class MainScreen(Screen[None]):
         return chrome.key_line(hints, always, width)
 
     def _is_hinted(self, binding: Binding) -> bool:
+        if binding.id == "capture":
+            return isinstance(self.pane, LiveTab) or self._state.options.server is not None
         if binding.id != LinksPanel.ID:
             return binding.show
         run = self._navigator.run
@@ -246,6 +250,9 @@ class MainScreen(Screen[None]):
             self._last_tab.rerun()
         else:
             self.pane_of(RunsTab).rerun()
+
+    def action_capture(self) -> None:
+        self.pane_of(LiveTab).capture()
 
     def action_resume(self) -> None:
         self.pane_of(RunsTab).resume()

@@ -1,5 +1,6 @@
 """How the screen was asked to start."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -8,6 +9,8 @@ from optui.captures.runs import Run
 from optui.captures.selection import RankChoice
 from optui.experiments.executor import Settings
 from optui.experiments.job import MeasuredCommand
+from optui.hardware.meters import ReadDevices
+from optui.serving.address import ServerAddress
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,11 @@ class WatchOptions:
     vary: tuple[str, ...] = ()
     profile: bool = False
     example_server: ExampleServer | None = None
+    server: ServerAddress | None = None
+    """One that is already running."""
+    switch: Path | None = None
+    find_devices: Callable[[], ReadDevices | None] | None = None
+    """In place of this machine's own."""
 
     @property
     def root(self) -> Path:

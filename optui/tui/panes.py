@@ -5,6 +5,7 @@ from optui.tui.bench.tab import BenchTab
 from optui.tui.captures.tab import CapturesTab
 from optui.tui.environment.panel import EnvironmentPanel
 from optui.tui.links.panel import LinksPanel
+from optui.tui.live.tab import LiveTab
 from optui.tui.memory.tab import MemoryTab
 from optui.tui.operators.tab import OperatorsTab
 from optui.tui.overview.tab import OverviewTab
@@ -21,6 +22,7 @@ TABS: tuple[type[Pane], ...] = (
     AdviceTab,
     RunsTab,
     BenchTab,
+    LiveTab,
     CapturesTab,
 )
 PANELS: tuple[type[Pane], ...] = (EnvironmentPanel, SocPanel, LinksPanel)

@@ -41,6 +41,7 @@ def test_run_and_its_history(cli_json):
         "overwritten": [],
         "measured_median": None,
         "metrics": {"value": 150},
+        "disturbed": None,
         "feasible": True,
         "limits": [],
         "chosen": True,

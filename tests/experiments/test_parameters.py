@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from optui.errors import OptuiError
+from optui.experiments.config_keys import edited_config
 from optui.experiments.experiment import Plan
 from optui.experiments.flags import with_flags
 from optui.experiments.job import MeasuredCommand
-from optui.experiments.json_files import edited_config
 from optui.experiments.space import parse_space, parse_sweep
 from optui.experiments.workload import WorkloadExecutor
 

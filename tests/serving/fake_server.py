@@ -54,6 +54,8 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         if self.path == self.server.health_path:
             self.reply(self.server.health)
+        elif self.path == "/metrics" and self.server.metrics:
+            self.reply(200, [self.server.metrics().encode()])
         elif self.path != "/v1/models":
             self.reply(404)
         elif self.is_allowed():
@@ -67,8 +69,7 @@ class Handler(BaseHTTPRequestHandler):
             self.server.bodies.append(body)
             self.reply(self.server.status, self.server.stream(body), **self.server.headers)
         elif self.server.profiler and self.path in ("/start_profile", "/stop_profile"):
-            self.server.profiler(self.path)
-            self.reply(200)
+            self.reply(self.server.profiler(self.path, body) or 200)
         else:
             self.reply(404)
 
@@ -82,7 +83,7 @@ class FakeServer(ThreadingHTTPServer):
         self.bodies, self.headers = [], {}
         self.stream, self.status = whole_stream, 200
         self.health, self.health_path = 200, "/health"
-        self.key = self.profiler = None
+        self.key = self.profiler = self.metrics = None
 
 
 def main():
@@ -121,7 +122,7 @@ def main():
         print(f"batch of {options.size}")
         yield from whole_stream(body | {"max_tokens": 1} if options.fault == "short" else body)
 
-    def profiler(path):
+    def profiler(path, _body):
         print(path)
         if path == "/stop_profile":
             Path(folder, "kernel_details.csv").write_text(TASKS % (100 / options.size))

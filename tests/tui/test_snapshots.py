@@ -12,11 +12,15 @@ from types import SimpleNamespace
 import pytest
 
 from optui.demo import capture
+from optui.demo.devices import synthetic_devices
 from optui.demo.model import Behaviour, simulate
 from optui.environment.source import Environment
 from optui.experiments.job import MeasuredCommand
 from optui.hardware import cann, host
+from optui.hardware.meters import HostReading
+from optui.live.pulse import Pulse
 from optui.tui import app
+from optui.tui.live import tab as live_tab
 from optui.tui.options import WatchOptions
 from optui.tui.panes import PANELS, TABS
 from tests.build import age
@@ -36,6 +40,13 @@ def folder(tmp_path_factory):
     return age(folder)
 
 
+def a_minute_of_readings(_meter, deliver, _stop):
+    read_devices = synthetic_devices()
+    for second in range(60):
+        host = HostReading({3: 97.0, 0: 40.0 + second % 7, 1: 8.0, 2: 0.0}, 9 << 30, 64 << 30)
+        deliver(Pulse(host, tuple(read_devices())))
+
+
 @pytest.fixture
 def watch_demo(watch, folder, monkeypatch):
     """Nothing of this machine shows: not its paths, its chips, its CANN or its environment."""
@@ -48,6 +59,8 @@ def watch_demo(watch, folder, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     environment = Environment({"ASCEND_LAUNCH_BLOCKING": "1"}, "this shell", None)
     monkeypatch.setattr(app, "read_environment", lambda pid: environment)
+
+    monkeypatch.setattr(live_tab, "keep_reading", a_minute_of_readings)
 
     def start(size, theme="dark"):
         return watch(Path("prof"), size, soc="Ascend910B3", theme=theme, job=JOB, repeat=3, warmup=0)
@@ -93,6 +106,7 @@ async def test_every_tab_and_panel(watch_demo, size):
         await loaded(user)
         for pane in (*TABS, *PANELS):
             await user.press(pane.KEY)
+            await user.until(lambda: user.pane.ID != "live" or len(user.pane._history) == 60)
             pictures[pane.ID] = plain(user)
         await user.press("1")
         pictures["tasks"] = plain(user)

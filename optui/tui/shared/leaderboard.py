@@ -16,7 +16,14 @@ from optui.output.text import plural
 from optui.tui.drawing import BAD, CAUTION, GOOD, MUTED, Piece, bar, line
 from optui.tui.widgets.grid import Cell, Grid, Painter
 
-_TONES = {"better": GOOD, "worse": BAD, "failed": BAD, "unclear": CAUTION, "overwritten": CAUTION}
+_TONES = {
+    "better": GOOD,
+    "worse": BAD,
+    "failed": BAD,
+    "unclear": CAUTION,
+    "overwritten": CAUTION,
+    "disturbed": CAUTION,
+}
 _FIT_TONES = {"met": GOOD, "unsure": CAUTION, "broken": BAD}
 _NARROWEST_AXIS = 0.05
 _RATE_TITLES = {"output_throughput": "Tokens/s", "request_throughput": "Requests/s"}
@@ -67,6 +74,8 @@ def leaderboard_table(experiment: Experiment) -> Table:
         ]
     elif experiment.subject.limits:
         keys.insert(2, "fit")
+    if any(row.disturbed for row in rows):
+        keys.insert(keys.index("verdict") + 1, "disturbed")
     if any(row.overwritten for row in rows):
         keys.append("overwritten")
     return RecordTable([by_key[key] for key in keys], records, table.notes)

@@ -1,4 +1,4 @@
-"""Reading the user's JSON files, and editing the keys of a config in memory."""
+"""Editing the keys of a JSON config, in memory."""
 
 import json
 import math
@@ -9,26 +9,11 @@ from typing import Any
 
 from rapidfuzz import process
 
-from optui.errors import OptuiError, explain
+from optui.errors import OptuiError
+from optui.json_file import read_json
 
-_LARGEST_FILE = 256 << 20
 _BOOLEANS = {"true": True, "on": True, "false": False, "off": False}
 _MISSING = object()
-
-
-def read_json(path: Path) -> Any:
-    """Of a `.jsonl` file, to which a program appends its results, the last line."""
-    try:
-        if path.exists() and not (path.is_file() and path.stat().st_size <= _LARGEST_FILE):
-            raise OptuiError(f"{path} must be a file of at most {_LARGEST_FILE >> 20} MiB.")
-        content = path.read_bytes()
-        return json.loads(content.rstrip().rpartition(b"\n")[2] if path.suffix == ".jsonl" else content)
-    except OSError as error:
-        raise OptuiError(explain(error)) from None
-    except UnicodeDecodeError:
-        raise OptuiError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except (ValueError, RecursionError) as error:
-        raise OptuiError(f"{path} is not valid JSON. {error}.") from None
 
 
 def edited_config(path: Path, edits: Mapping[str, str | None], *, adds_keys: bool = False) -> Any:

@@ -1,0 +1,83 @@
+"""Capturing a running server: switch its profiler on, wait, switch it off, and find what it wrote."""
+
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from optui.captures.discovery import discover
+from optui.captures.model import Capture
+from optui.captures.runs import Run, group_runs
+from optui.config import data_folder
+from optui.serving.address import ServerAddress
+from optui.serving.local_server import is_local, profiler_places
+from optui.serving.profiler import SWITCH_VARIABLE, read_switch, switch_folder
+from optui.serving.recorder import RecordingErrand, RecordingStage, ServerRecorder, check_length
+
+
+@dataclass(frozen=True)
+class Captured:
+    runs: list[Run]
+    folder: Path | None
+    """The one that holds the runs, or in which they were expected."""
+    notes: list[str]
+
+
+class ServerCapture:
+    """Making one looks at processes and files, so do that away from the screen's thread too."""
+
+    def __init__(
+        self, address: ServerAddress, seconds: float, out: Path | None = None, switch: Path | None = None
+    ) -> None:
+        """`out` is where to look for the traces, and where SGLang is told to write them."""
+        check_length(seconds)
+        places = profiler_places(address)
+        from_shell = os.environ.get(SWITCH_VARIABLE)
+        self._switch = switch or places.switch or (Path(from_shell) if from_shell else None)
+        if switch:
+            read_switch(switch)
+        own = data_folder() / "captures" / time.strftime("%Y%m%d-%H%M%S") if is_local(address) else None
+        asked = out.absolute() if out else places.folder or own
+        self._expected = places.folder or (asked if out else None)
+        self._folders = list(dict.fromkeys(filter(None, [asked, places.folder])))
+        errand = RecordingErrand(
+            address,
+            seconds,
+            str(asked) if asked else None,
+            str(self._switch.absolute()) if self._switch else None,
+            bool(switch),
+        )
+        self.recorder = ServerRecorder(errand)
+
+    def run(self, on_stage: Callable[[RecordingStage], object]) -> Captured | None:
+        """None if the recorder was abandoned."""
+        switched = switch_folder(self._switch) if self._switch else None
+        folders = [*self._folders, *filter(None, [switched])]
+        before = {_stamp(capture) for folder in folders for capture in discover(folder)}
+        if not self.recorder.run(on_stage):
+            return None
+        notes = self._switch_notes(switched) if self.recorder.used_switch else []
+        for folder in folders:
+            if new := [capture for capture in discover(folder) if _stamp(capture) not in before]:
+                return Captured(group_runs(new), folder, notes)
+        expected = switched if self.recorder.used_switch else self._expected
+        if expected:
+            notes.insert(0, f"The profiler ran, and {expected} holds no new capture that optui can read.")
+        else:
+            notes.append(
+                "The profiler ran, and optui cannot tell where the server wrote its traces. They are in the "
+                "folder of its profiler's settings, on its own machine."
+            )
+        return Captured([], expected, notes)
+
+    def _switch_notes(self, folder: Path | None) -> list[str]:
+        assert self._switch
+        notes = [f"`python3 -m ms_service_profiler.parse --input-path DIR` parses a new folder of {folder}."]
+        if not read_switch(self._switch).get("acl_task_time"):
+            notes.append(f"No operator was recorded, because acl_task_time is not 1 in {self._switch}.")
+        return notes
+
+
+def _stamp(capture: Capture) -> object:
+    return capture.path, capture.signature

@@ -1,0 +1,24 @@
+"""What a device is doing at one moment."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class DeviceReading:
+    """None stands for what the device or its driver does not say."""
+
+    id: str
+    """As nvidia-smi or npu-smi numbers it. The chips of one Ascend card are `2.0` and `2.1`."""
+    name: str
+    load_percent: float | None = None
+    memory_used_bytes: int | None = None
+    memory_total_bytes: int | None = None
+    power_w: float | None = None
+    power_limit_w: float | None = None
+    temperature_c: float | None = None
+    clock_mhz: float | None = None
+    top_clock_mhz: float | None = None
+    throttling: str | None = None
+    """Why it runs below its speed."""
+    processes: tuple[int, ...] = ()
+    """As the driver numbers them, which differs from a container's own numbers."""

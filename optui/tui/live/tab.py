@@ -1,0 +1,177 @@
+"""The Live tab: graphs of the devices, the host and a running server."""
+
+import threading
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.content import Content
+from textual.message import Message
+
+from optui.errors import OptuiError
+from optui.hardware.meters import device_meter
+from optui.live.pulse import Pulse, PulseMeter, keep_reading
+from optui.live.pulse_tables import DEVICE_COLUMNS, pulse_notes, pulse_table
+from optui.output.table import RecordTable, Table
+from optui.serving.address import Certificates, ServerAddress
+from optui.serving.recorder import check_length
+from optui.tui.dialogs.prompt import Prompt, ask
+from optui.tui.drawing import BAD, BUSY, KEY, MUTED, line
+from optui.tui.live.capturing import CaptureEnded, Capturing
+from optui.tui.live.graphs import tile_rows
+from optui.tui.live.tiles import draw_tiles
+from optui.tui.shared.messages import PaneChanged, WorkFailed
+from optui.tui.shared.notices import reporting_errors
+from optui.tui.shared.pane import Pane
+from optui.tui.shared.state import ScreenState
+from optui.tui.widgets.grid import Grid
+from optui.tui.widgets.lines import Line
+from optui.tui.widgets.shades import Shades
+
+_READINGS_KEPT = 600
+_USUAL_URL = "http://127.0.0.1:8000"
+
+
+@dataclass
+class PulseRead(Message, bubble=False):
+    pulse: Pulse
+
+
+class LiveTab(Pane):
+    ID = "live"
+    TITLE = "Live"
+    KEY = "L"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("s", "server", "server", tooltip="Give the URL of a running server", id="server"),
+        Binding(
+            "m", "capture_length", "length", tooltip="Choose how long a capture lasts", id="capture_length"
+        ),
+    ]
+
+    def __init__(self, state: ScreenState) -> None:
+        super().__init__(state)
+        self._address = state.options.server
+        self._history: deque[Pulse | None] = deque(maxlen=_READINGS_KEPT)
+        self._latest: Pulse | None = None
+        self._stop_reading = threading.Event()
+        self._capturing = Capturing(self)
+
+    def compose(self) -> ComposeResult:
+        yield Grid(id="devices", tone=lambda key, cell: BAD if key == "throttling" else "")
+        yield Line(self._graphs, id="graphs")
+        yield Line(self._status)
+
+    def on_show(self) -> None:
+        """Nothing is read while the tab is hidden."""
+        self._stop_reading.set()
+        self._stop_reading = stop = threading.Event()
+        if self._history and self._history[-1]:
+            self._history.append(None)
+        threading.Thread(target=self._read_until, args=(stop,), name="pulse", daemon=True).start()
+
+    def on_hide(self) -> None:
+        self._stop_reading.set()
+
+    def on_unmount(self) -> None:
+        self._stop_reading.set()
+        self._capturing.stop_early()
+
+    def _read_until(self, stop: threading.Event) -> None:
+        try:
+            meter = PulseMeter(self.state.options.find_devices or device_meter, self._address)
+            keep_reading(meter, lambda pulse: self.post_message(PulseRead(pulse)), stop)
+        except Exception as error:
+            self.post_message(WorkFailed(error))
+
+    def on_pulse_read(self, message: PulseRead) -> None:
+        self._latest = pulse = message.pulse
+        self._history.append(pulse)
+        rows = [asdict(device) for device in pulse.devices]
+        columns = [
+            column for column in DEVICE_COLUMNS if any(row[column.key] not in (None, ()) for row in rows)
+        ]
+        self.grid.styles.height = len(rows) + bool(rows)
+        self.grid.show(RecordTable(columns, rows))
+        self.redraw_lines()
+
+    def on_grid_moved(self) -> None:
+        self.redraw_lines()
+
+    def sync(self) -> None:
+        self.query(Line).last().redraw()
+
+    def _graphs(self, width: int) -> Content:
+        if self._latest is None:
+            return line(" ", BUSY, (" Reading the devices and the host.", MUTED))
+        rows = tile_rows(self._history, self._latest, self.grid.cursor, self._address is not None)
+        return draw_tiles(rows, width, self.query_one("#graphs").size.height, Shades(self))
+
+    def _status(self, width: int) -> Content:
+        keys, pulse = self.state.keys, self._latest
+        if self._capturing.is_busy:
+            return line(" ", self._capturing.progress())
+        if pulse and pulse.server_problem:
+            return line(" ", (pulse.server_problem, BAD))
+        if self._address is None:
+            return self.with_notes(
+                line(" ", (keys["server"], KEY), (" adds a running server.", MUTED)), width
+            )
+        hint = f" captures it for {self._capturing.seconds:g} s."
+        return self.with_notes(line(f" {self._address.root}  ", (keys["capture"], KEY), (hint, MUTED)), width)
+
+    def notes(self) -> Sequence[str]:
+        return pulse_notes(self._latest) if self._latest else ()
+
+    def news(self) -> Content | None:
+        return self._capturing.progress() if self._capturing.is_busy else None
+
+    def exportable(self) -> Table | None:
+        return pulse_table(self._latest) if self._latest else None
+
+    def capture(self) -> None:
+        if self._capturing.is_busy:
+            self._capturing.stop_early()
+        elif self._address is None:
+            self.action_server(then_capture=True)
+        else:
+            with reporting_errors(self):
+                self._capturing.start(self._address)
+            self.post_message(PaneChanged())
+
+    def on_capture_ended(self, message: CaptureEnded) -> None:
+        self._capturing.finish(message.ending)
+
+    def action_server(self, then_capture: bool = False) -> None:
+        certificates = self._address.certificates if self._address else Certificates()
+
+        def check(text: str) -> None:
+            if text.strip():
+                ServerAddress.at(text)
+
+        def typed(text: str) -> None:
+            self._address = ServerAddress.at(text, certificates) if text.strip() else None
+            self._history.clear()
+            if self.display:
+                self.on_show()
+            if then_capture and self._address:
+                self.capture()
+
+        about = [line(("A vLLM, SGLang, MindIE or llama.cpp server. Leave it empty for none.", MUTED))]
+        url = self._address.root if self._address else _USUAL_URL
+        ask(self.app, Prompt("The running server's URL", url, about, check), typed)
+
+    def action_capture_length(self) -> None:
+        def check(text: str) -> None:
+            try:
+                check_length(float(text))
+            except ValueError:
+                raise OptuiError("Give a number of seconds.") from None
+
+        def typed(text: str) -> None:
+            self._capturing.seconds = float(text)
+            self.sync()
+
+        ask(self.app, Prompt("Seconds to record", f"{self._capturing.seconds:g}", check=check), typed)
