@@ -29,13 +29,17 @@ def _device_rows(history: Pulses, now: DeviceReading) -> list[list[AnyTile]]:
         )
         return [getattr(reading, field) if reading else None for reading in readings]
 
+    # Red means near the limit, and npu-smi gives none.
+    power_colours = HEAT if now.power_limit_w else CALM
     return [
         [
             _graph("Load", series("load_percent"), _percent, 100),
             _graph("Memory", series("memory_used_bytes"), size, now.memory_total_bytes),
         ],
         [
-            _graph("Power", series("power_w"), lambda watts: f"{watts:,.0f} W", now.power_limit_w, HEAT),
+            _graph(
+                "Power", series("power_w"), lambda watts: f"{watts:,.0f} W", now.power_limit_w, power_colours
+            ),
             _graph("Temperature", series("temperature_c"), lambda degrees: f"{degrees:.0f} °C", _HOT_C, HEAT),
             _graph("Clock", series("clock_mhz"), lambda mhz: f"{mhz:,.0f} MHz", now.top_clock_mhz),
         ],
