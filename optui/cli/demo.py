@@ -1,42 +1,57 @@
 """`optui demo`."""
 
+from __future__ import annotations
+
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from optui.cli.screen import open_screen, require_terminal, screen_options
+
+if TYPE_CHECKING:
+    from optui.tui.options import WatchOptions
 
 
 @click.command("demo")
 @screen_options
 def command(**options: Any) -> None:
     """Watch synthetic runs of a four-rank LLM arrive in a temporary folder, and tune a synthetic server."""
-    from optui.demo.devices import synthetic_devices
     from optui.demo.player import playing
+
+    require_terminal()
+    with tempfile.TemporaryDirectory(prefix="optui-demo-") as scratch:
+        demo = demo_options(Path(scratch), **options)
+        with playing(demo.path):
+            open_screen(demo)
+
+
+def demo_options(scratch: Path, **options: Any) -> WatchOptions:
+    from optui.demo.devices import synthetic_devices
     from optui.demo.workload import METRIC
     from optui.experiments.job import MeasuredCommand, ServerSetup
     from optui.experiments.limits import Limit
     from optui.tui.options import ExampleServer, WatchOptions
 
-    require_terminal()
-    with tempfile.TemporaryDirectory(prefix="optui-demo-") as scratch:
-        folder = Path(scratch, "prof")
-        job = MeasuredCommand(
-            (sys.executable, "-m", "optui.demo.workload"), scratch, (METRIC,), higher_is_better=True
-        )
-        server = MeasuredCommand(
-            (sys.executable, "-m", "optui.demo.server", "--port", "{port}"),
-            scratch,
-            limits=(Limit.parse("p99_ttft_ms<150"),),
-            server=ServerSetup(
-                "http://127.0.0.1:{port}", load={"input": "256", "output": "16", "requests": "64"}
-            ),
-        )
-        options["example_server"] = ExampleServer(server, "--max-num-seqs=8,16,32 load.concurrency=12,32,64")
-        options["find_devices"] = synthetic_devices
-        history = Path(scratch, "history.sqlite")  # Invented figures stay out of the user's own history.
-        with playing(folder):
-            open_screen(WatchOptions(folder, soc="Ascend910B3", job=job, history=history, **options))
+    job = MeasuredCommand(
+        (sys.executable, "-m", "optui.demo.workload"), str(scratch), (METRIC,), higher_is_better=True
+    )
+    server = MeasuredCommand(
+        (sys.executable, "-m", "optui.demo.server", "--port", "{port}"),
+        str(scratch),
+        limits=(Limit.parse("p99_ttft_ms<200"),),
+        server=ServerSetup(
+            "http://127.0.0.1:{port}", load={"input": "256", "output": "16", "requests": "64"}
+        ),
+    )
+    return WatchOptions(
+        scratch / "prof",
+        soc="Ascend910B3",
+        job=job,
+        history=scratch / "history.sqlite",  # Invented figures stay out of the user's own history.
+        example_server=ExampleServer(server, "--max-num-seqs=8,16,32 load.concurrency=12,24,64"),
+        find_devices=synthetic_devices,
+        **options,
+    )
