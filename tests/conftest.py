@@ -6,18 +6,20 @@ import pytest
 from click.testing import CliRunner
 
 from optui.cli.main import main
+from optui.environment import source
 from optui.output import language
 
 
 @pytest.fixture(autouse=True)
 def own_home(tmp_path_factory, monkeypatch):
-    """Keep every test away from the user's config, history and locale."""
+    """Keep every test away from the user's config, history, locale and platform."""
     home = tmp_path_factory.mktemp("home")
     for name in ("CONFIG", "DATA", "CACHE", "STATE"):
         monkeypatch.setenv(f"XDG_{name}_HOME", str(home / name.lower()))
     for name in ("OPTUI_CONFIG", "OPTUI_DEBUG", "LC_ALL", "LC_MESSAGES", "NO_COLOR"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("LANG", "C.UTF-8")
+    monkeypatch.setattr(source, "DRIVER_FILES", {})
     language.choose("en")
     return home
 

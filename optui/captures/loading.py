@@ -50,7 +50,7 @@ def open_profile(capture: Capture, request: ReadRequest, keep: bool = False) -> 
 def facts_of(capture: Capture) -> Facts:
     with suppress(OSError, OptuiError):  # Reading the tasks reports what is wrong with the capture.
         if capture.origin:
-            return format_of(capture.origin).facts(capture.origin)
+            return replace(format_of(capture.origin).facts(capture.origin), vendor=vendor_of(capture))
     return Facts()
 
 

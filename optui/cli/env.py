@@ -1,26 +1,61 @@
 """`optui env`."""
 
+from __future__ import annotations
+
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from optui.cli.output import emit, format_option
 from optui.cli.setting_options import chosen_settings, setting_options
 
+if TYPE_CHECKING:
+    from optui.profile.facts import Facts
+
+
+def _facts_of_capture(path: Path) -> Facts:
+    from optui.captures.loading import facts_of
+    from optui.captures.selection import choose_run, find_runs
+
+    run = choose_run(find_runs(path), None)
+    return facts_of((run.readable or run.captures)[0])
+
 
 @click.command("env")
-@click.option("--pid", type=click.IntRange(min=1), help="Read a running job's environment, not this shell's.")
-@click.option("--search", default="", metavar="TEXT", help="Only variables with this in name or meaning.")
 @click.option(
-    "--details", is_flag=True, help="Add type, range, meaning and ATB versions; JSON has them always."
+    "--pid", type=click.IntRange(min=1), help="Read the environment of this process instead of this shell's."
+)
+@click.option(
+    "--capture",
+    type=click.Path(path_type=Path),
+    help="Use this capture's platform, and show the variables that it recorded first.",
+)
+@click.option(
+    "--platform",
+    type=click.Choice(["ascend", "nvidia", "amd", "all"], case_sensitive=False),
+    help="List the variables of this platform. The default is the capture's platform, or this machine's.",
+)
+@click.option(
+    "--search",
+    default="",
+    metavar="TEXT",
+    help="List the variables whose name or meaning contains TEXT.",
+)
+@click.option(
+    "--details",
+    is_flag=True,
+    help="Add each variable's type, range and meaning, and the ATB versions. JSON always has them.",
 )
 @setting_options
-@click.option("--export", is_flag=True, help="Print the changed values as shell lines.")
-@click.option("--save", type=click.Path(path_type=Path), help="Write those lines to a file.")
-@click.option("--presets", "list_presets", is_flag=True, help="List the presets.")
+@click.option("--export", is_flag=True, help="Print the changed values as `export` lines for a shell.")
+@click.option("--save", type=click.Path(path_type=Path), help="Write those `export` lines to this file.")
+@click.option("--presets", "list_presets", is_flag=True, help="List the presets for the platform.")
 @format_option
 def command(
     pid: int | None,
+    capture: Path | None,
+    platform: str | None,
     search: str,
     details: bool,
     assignments: tuple[str, ...],
@@ -32,17 +67,25 @@ def command(
     list_presets: bool,
     output_format: str,
 ) -> None:
-    """Show and check the ATB, torch_npu, HCCL and CANN variables."""
+    """Show and check the environment variables that affect a job.
+
+    optui knows variables of Ascend, CUDA, ROCm, NCCL, PyTorch, vLLM and SGLang. It lists those that are set
+    and those that apply to your platform. This command never changes your shell.
+    """
+    from optui.environment.context import listing_context
     from optui.environment.edits import Edits
-    from optui.environment.listing import environment_table, presets_table
+    from optui.environment.listing import ATB_FIELDS, environment_table, presets_table
     from optui.environment.shell import export_lines, save_exports
     from optui.environment.source import read_environment
     from optui.output.text import visible
+    from optui.profile.facts import Vendor
 
-    if list_presets:
-        emit(presets_table(), output_format)
-        return
     edits = Edits(read_environment(pid))
+    chosen = Vendor("unknown" if platform == "all" else platform) if platform else None
+    context = listing_context(edits.base, _facts_of_capture(capture) if capture else None, chosen)
+    if list_presets:
+        emit(presets_table(context), output_format)
+        return
     settings, cautions = chosen_settings(assignments, removals, presets)
     for name, value in settings.items():
         if value is None:
@@ -50,7 +93,9 @@ def command(
         else:
             edits.set(name, value, force=force)
     if not (export or save):
-        table = environment_table(edits, search, details=details or output_format == "json")
+        table = environment_table(edits, context, search, details=details or output_format == "json")
+        if output_format == "table" and not context.may_be_ascend:
+            table = table.with_columns(column for column in table.columns if column.key not in ATB_FIELDS)
         emit(table.with_notes(*cautions), output_format)
         return
     # What was asked for is exported even where this shell already has it.

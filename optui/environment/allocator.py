@@ -37,17 +37,17 @@ def allocator_fault(text: str) -> str | None:
     """Why torch_npu would raise an error on these options, or None."""
     for key, value in allocator_options(text).items():
         if not value or not re.fullmatch(r"\w+", key):
-            return "Each option is key:value."
+            return "Write each option as key:value."
         if key not in _KEYS:
             near = difflib.get_close_matches(key, _KEYS, n=1)
             hint = f"Did you mean {near[0]}?" if near else "If a newer release has it, use --force."
             return f"torch_npu has no option {key}. {hint}"
         if key in _SWITCHES and value not in ("True", "False"):
-            return f"{key} is True or False."
+            return f"{key} must be True or False."
         if key == "max_split_size_mb" and not (value.isdecimal() and float(value) >= _SMALLEST_SPLIT_MB):
-            return f"{key} is a whole number from {_SMALLEST_SPLIT_MB}."
+            return f"{key} must be a whole number of at least {_SMALLEST_SPLIT_MB}."
         if key == "garbage_collection_threshold" and not _is_fraction(value):
-            return f"{key} is between 0 and 1."
+            return f"{key} must be between 0 and 1."
     return None
 
 

@@ -10,11 +10,26 @@ from msgspec.structs import replace
 
 from optui.config import read_toml
 from optui.environment.atb import release, series
+from optui.profile.facts import Vendor
 
 Type = Literal[
     "switch", "int", "number", "choice", "fraction", "text", "path", "address",
     "affinity", "allocator", "fusion", "devices", "counts",
 ]  # fmt: skip
+VariableGroup = Literal[
+    "ATB", "MindIE", "torch_npu", "HCCL", "CANN", "Host",
+    "CUDA", "ROCm", "NCCL", "RCCL", "PyTorch", "Triton", "vLLM", "vllm-ascend", "SGLang",
+]  # fmt: skip
+
+_ASCEND_GROUPS = ("ATB", "MindIE", "torch_npu", "HCCL", "CANN")
+_GROUP_PLATFORMS = {
+    **dict.fromkeys((*_ASCEND_GROUPS, "vllm-ascend"), (Vendor.ASCEND,)),
+    "CUDA": (Vendor.NVIDIA,),
+    "NCCL": (Vendor.NVIDIA, Vendor.AMD),
+    "ROCm": (Vendor.AMD,),
+    "RCCL": (Vendor.AMD,),
+}
+"""The other groups apply to every platform."""
 
 _ALLOWED = {
     "switch": "0 or 1",
@@ -33,9 +48,11 @@ _FEW_NUMBERS = 8
 
 
 class Variable(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    group: Literal["ATB", "MindIE", "torch_npu", "HCCL", "CANN", "Host"]
+    group: VariableGroup
     type: Type
     meaning: str
+    platforms: tuple[Vendor, ...] = ()
+    """Where it applies, if that differs from its group. `unknown` alone is for jobs on the CPU."""
     reader: Literal["atb", "lccl", "mindie", "torch_npu"] | None = None
     """Whose parsing rule applies, where it is known."""
     minimum: int = 0
@@ -44,6 +61,8 @@ class Variable(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     longest: int | None = None
     choices: tuple[str, ...] = ()
     any_case: bool = False
+    takes_words: bool = False
+    """A switch that also reads true and false, in any case."""
     examples: tuple[str, ...] = ()
     default: str | None = None
     """What applies when the variable is unset; None if nothing does or it is not known."""
@@ -69,8 +88,23 @@ class Variable(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     unread: bool = False
 
     @property
+    def is_core(self) -> bool:
+        """Whether optui is strict about it: it refuses wrong values, finds misspellings and pins it.
+
+        The other programs have hundreds of variables that change with each release, and the catalogue holds
+        only a few, so optui merely describes those.
+        """
+        return self.group in (*_ASCEND_GROUPS, "Host")
+
+    def applies_to(self, platform: Vendor) -> bool:
+        platforms = self.platforms or _GROUP_PLATFORMS.get(self.group)
+        return platform is Vendor.UNKNOWN or not platforms or platform in platforms
+
+    @property
     def allowed(self) -> str:
         """The valid values, in words."""
+        if self.takes_words:
+            return "0, 1, false or true"
         if self.type == "choice":
             return "one of " + ", ".join(self.choices)
         if self.type == "int":
@@ -119,6 +153,9 @@ class Preset(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     settings: dict[str, str]
     caution: str = ""
 
+    def applies_to(self, platform: Vendor) -> bool:
+        return all(catalogue().variables[name].applies_to(platform) for name in self.settings)
+
 
 class Catalogue(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     version: Literal[1]
@@ -130,6 +167,20 @@ class Catalogue(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 @cache
 def catalogue() -> Catalogue:
     return read_toml(Path(__file__).with_name("catalogue.toml"), Catalogue)
+
+
+@cache
+def core_names() -> tuple[str, ...]:
+    return tuple(name for name, variable in catalogue().variables.items() if variable.is_core)
+
+
+def presets_for(platform: Vendor) -> dict[str, Preset]:
+    return {name: preset for name, preset in catalogue().presets.items() if preset.applies_to(platform)}
+
+
+def pinned_values(environment: Mapping[str, str]) -> dict[str, str]:
+    """The part of an environment that a sweep keeps when it is resumed. Stored sweeps are compared by it."""
+    return {name: environment[name] for name in core_names() if name in environment}
 
 
 def known_values(environment: Mapping[str, str]) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Settings that are each valid, and wrong together."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -7,6 +8,8 @@ from optui.environment.allocator import allocator_options
 from optui.environment.atb import series
 from optui.environment.catalogue import catalogue
 from optui.environment.values import effective
+
+_MOST_NCCL_SOCKETS = 64
 
 
 class Conflict(NamedTuple):
@@ -26,7 +29,7 @@ def conflicts(environment: Mapping[str, str], atb: str | None) -> Iterator[Confl
         if options.get("expandable_segments") == "True" and key in options:
             yield Conflict((allocator,), f"expandable_segments:True conflicts with {key}.", fatal=True)
     if options and environment.get("PYTORCH_ALLOC_CONF"):
-        text = f"{allocator} conflicts with PYTORCH_ALLOC_CONF: both is an error from torch_npu 26.2.0."
+        text = f"{allocator} conflicts with PYTORCH_ALLOC_CONF. torch_npu 26.2.0 and later refuse the pair."
         yield Conflict((allocator, "PYTORCH_ALLOC_CONF"), text)
 
     queue, blocking = "TASK_QUEUE_ENABLE", "ASCEND_LAUNCH_BLOCKING"
@@ -43,13 +46,18 @@ def conflicts(environment: Mapping[str, str], atb: str | None) -> Iterator[Confl
         yield Conflict((mode, exact), f"{mode}=AIV conflicts with {exact}, which takes priority.")
     limit = value("HCCL_EXEC_TIMEOUT")
     if value(mode) == "AIV" and limit is not None and not 0 < float(limit) <= 1091:
-        text = f"HCCL_EXEC_TIMEOUT conflicts with {mode}=AIV, which waits 1091 s at most."
+        text = f"HCCL_EXEC_TIMEOUT conflicts with {mode}=AIV, which waits for at most 1091 seconds."
         yield Conflict(("HCCL_EXEC_TIMEOUT", mode), text)
 
     links = ("HCCL_INTRA_PCIE_ENABLE", "HCCL_INTRA_ROCE_ENABLE")
     if tuple(map(value, links)) in (("1", "1"), ("0", None), (None, "0")):
-        text = "{} conflicts with {}: both at 1, or one at 0 and the other unset, is unsupported."
+        text = "{} conflicts with {}. HCCL does not support both at 1, or one at 0 while the other is unset."
         yield Conflict(links, text.format(*links), fatal=True)
+
+    sockets = ("NCCL_SOCKET_NTHREADS", "NCCL_NSOCKS_PERTHREAD")
+    if math.prod(int(value(name) or 1) for name in sockets) > _MOST_NCCL_SOCKETS:
+        text = "{} conflicts with {}. Their product must be at most {}."
+        yield Conflict(sockets, text.format(*sockets, _MOST_NCCL_SOCKETS))
 
     if value("INF_NAN_MODE_ENABLE") == "0" and value("INF_NAN_MODE_FORCE_DISABLE") != "1":
         text = "On Atlas A2 and A3, INF_NAN_MODE_ENABLE=0 is an error without INF_NAN_MODE_FORCE_DISABLE=1."

@@ -1,10 +1,11 @@
 """An environment as rows, for `optui env` and the screen."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from optui.environment.catalogue import Variable, catalogue
+from optui.environment.catalogue import Variable, catalogue, presets_for
+from optui.environment.context import PLATFORM_NAMES, ListingContext
 from optui.environment.edits import Edits
-from optui.environment.problems import Problem, find_problems, is_changed
+from optui.environment.problems import Problem, find_problems, is_changed, value_problems
 from optui.matching import match
 from optui.output.table import Column, Record, RecordTable, Table
 
@@ -14,6 +15,7 @@ COLUMNS = (
     Column("default", "Default"),
     Column("problem", "Problem", prose=True),
 )
+_RECORDED_COLUMN = Column("capture_value", "In the capture")
 DETAIL_COLUMNS = (
     Column("script", "set_env.sh"),
     Column("group", "Group"),
@@ -22,6 +24,7 @@ DETAIL_COLUMNS = (
     Column("versions", "ATB versions"),
     Column("meaning", "Meaning"),
 )
+ATB_FIELDS = ("script", "versions")
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,9 @@ class Entry:
     """With the edits applied."""
     original: str | None
     problems: tuple[Problem, ...]
+    recorded: str | None = None
+    """The capture's value. Runs never start from it."""
+    recorded_problems: tuple[Problem, ...] = ()
 
     @property
     def edited(self) -> bool:
@@ -42,11 +48,40 @@ class Entry:
     def changed(self) -> bool:
         return self.value is not None and (self.variable is None or is_changed(self.variable, self.value))
 
+    @property
+    def prominence(self) -> tuple[bool, ...]:
+        """A sort key: edited first, then changed, flagged, set and unset."""
+        return not self.edited, not self.changed, not self.problems, self.value is None
 
-def entries(edits: Edits) -> list[Entry]:
-    """The catalogue, the edits and misspelt names: edited first, then changed, flagged, set and unset."""
+    @property
+    def warnings(self) -> list[str]:
+        of_capture = [f"In the capture, {problem.text}" for problem in self.recorded_problems]
+        return of_capture + [problem.text for problem in self.problems]
+
+    def is_listed_for(self, context: ListingContext) -> bool:
+        in_use = self.value is not None or self.recorded is not None or self.edited or bool(self.problems)
+        return in_use or self.variable is None or self.variable.applies_to(context.platform)
+
+
+def entries(edits: Edits, context: ListingContext) -> list[Entry]:
+    """What is in use or applies to the platform. The capture's variables come first."""
+    return [row for row in _all_entries(edits, context) if row.is_listed_for(context)]
+
+
+def matching_entries(edits: Edits, context: ListingContext, text: str) -> tuple[list[Entry], bool]:
+    """As `search` gives them. It also finds other platforms' variables, which come after this one's."""
+    if not text.strip():
+        return entries(edits, context), False
+    rows, near = search(_all_entries(edits, context), text)
+    return sorted(rows, key=lambda row: not row.is_listed_for(context)), near
+
+
+def _all_entries(edits: Edits, context: ListingContext) -> list[Entry]:
+    """The catalogue, the edits and misspelt names."""
     values, atb, variables = edits.values, edits.base.atb, catalogue().variables
     problems = find_problems(values, atb)
+    # A capture records only some variables, so a conflict with an unset one cannot be judged.
+    of_capture = {name: tuple(value_problems(name, text)) for name, text in context.recorded.items()}
     rows = [
         Entry(
             name,
@@ -54,12 +89,12 @@ def entries(edits: Edits) -> list[Entry]:
             values.get(name),
             edits.base.values.get(name),
             tuple(problem for problem in problems if problem.name == name),
+            context.recorded.get(name),
+            of_capture.get(name, ()),
         )
         for name in dict.fromkeys([*variables, *edits.settings, *(problem.name for problem in problems)])
     ]
-    return sorted(
-        rows, key=lambda row: (not row.edited, not row.changed, not row.problems, row.value is None)
-    )
+    return sorted(rows, key=lambda row: (row.recorded is None, row.prominence))
 
 
 def search(rows: list[Entry], text: str) -> tuple[list[Entry], bool]:
@@ -73,28 +108,60 @@ def search(rows: list[Entry], text: str) -> tuple[list[Entry], bool]:
     return [rows[index] for index in found.indices], found.near
 
 
-def environment_table(edits: Edits, text: str = "", *, details: bool = False) -> Table:
+def listed_columns(edits: Edits, context: ListingContext) -> tuple[Column, ...]:
+    if not context.recorded:
+        return COLUMNS
+    name, value, *others = COLUMNS
+    return name, _RECORDED_COLUMN, replace(value, title=f"In {edits.base.origin}"), *others
+
+
+def environment_notes(edits: Edits, context: ListingContext) -> list[str]:
     base = edits.base
-    rows, near = search(entries(edits), text) if text.strip() else (entries(edits), False)
-    version = f"ATB {base.atb} is installed" if base.atb else "No ATB version was found under ATB_HOME_PATH"
-    notes = [f"The environment of {base.origin}. {version}.", *base.notes]
+    opening = f"This is the environment of {base.origin}."
+    if context.may_be_ascend:
+        found = f"ATB {base.atb} is installed" if base.atb else "No ATB version was found under ATB_HOME_PATH"
+        opening += f" {found}."
+    notes = [opening, *base.notes]
+    if context.recorded:
+        notes.append(
+            "The variables that the capture recorded come first. A profiler records only a few, "
+            f"and runs start from the values of {base.origin}."
+        )
+    if context.withheld:
+        names = ", ".join(context.withheld)
+        notes.append(f"The capture also recorded {names}. optui shows no values from outside its catalogue.")
+    if name := PLATFORM_NAMES.get(context.platform):
+        notes.append(
+            f"The platform is {name}, according to {context.origin}. "
+            "Variables of other platforms are listed only if they are set or you search for them."
+        )
+    return notes
+
+
+def environment_table(edits: Edits, context: ListingContext, text: str, *, details: bool) -> Table:
+    rows, near = matching_entries(edits, context, text)
+    notes = environment_notes(edits, context)
     if near and rows:
-        notes.append(f"Nothing holds {text!r}; these are near matches.")
-    return RecordTable(COLUMNS + (DETAIL_COLUMNS if details else ()), list(map(_record, rows)), notes)
+        notes.append(f"No name or meaning contains {text!r}, so these are near matches.")
+    columns = listed_columns(edits, context) + (DETAIL_COLUMNS if details else ())
+    return RecordTable(columns, list(map(_record, rows)), notes)
 
 
-def presets_table() -> Table:
+def presets_table(context: ListingContext) -> Table:
     columns = [Column(key, key.title()) for key in ("preset", "goal", "settings", "caution")]
     records = [
         {"preset": name, "goal": item.goal, "settings": item.settings, "caution": item.caution or None}
-        for name, item in catalogue().presets.items()
+        for name, item in presets_for(context.platform).items()
     ]
-    return RecordTable(columns, records, ["No preset promises a gain: measure it with `optui run`."])
+    notes = ["A preset may not help your job, so measure it with `optui run`."]
+    if name := PLATFORM_NAMES.get(context.platform):
+        notes.append(f"These are the presets for {name}. `--platform all` lists the others too.")
+    return RecordTable(columns, records, notes)
 
 
 def _record(row: Entry) -> Record:
-    problem = " ".join(problem.text for problem in row.problems) or None
-    record: Record = {"name": row.name, "value": row.value, "problem": problem}
+    problem = " ".join(row.warnings) or None
+    record: Record = {"name": row.name, "capture_value": row.recorded, "value": row.value, "problem": problem}
     if variable := row.variable:
         record |= {
             "default": variable.default,

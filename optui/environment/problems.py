@@ -9,7 +9,7 @@ from typing import Literal
 from rapidfuzz.distance import OSA
 
 from optui.environment.allocator import allocator_fault
-from optui.environment.catalogue import Variable, catalogue
+from optui.environment.catalogue import Variable, catalogue, core_names
 from optui.environment.conflicts import conflicts
 from optui.environment.values import READERS, as_number, canonical, effective
 
@@ -39,7 +39,7 @@ def value_problems(name: str, text: str, atb: str | None = None) -> Iterator[Pro
     """Those of one variable, whatever the others are."""
     if name not in catalogue().variables:
         if meant := intended_name(name):
-            yield Problem(name, "misspelt", f"{name} looks misspelt, and then does nothing. Use {meant}.")
+            yield Problem(name, "misspelt", f"{name} looks misspelt, so it may have no effect. Use {meant}.")
         return
     variable = catalogue().variables[name].under(atb)
     if ignored := _ignored(name, variable, atb):
@@ -75,7 +75,9 @@ def changed_values(environment: Mapping[str, str], atb: str | None) -> dict[str,
 
 def intended_name(name: str) -> str | None:
     """The catalogue's name of which this is a slip."""
-    upper, names = name.upper(), catalogue().variables
+    upper, names = name.upper(), core_names()
+    if upper != name and upper in catalogue().variables:
+        return upper
     if upper.startswith(catalogue().other_prefixes):
         return None
     if upper + "_ENABLE" in names and "_" in upper:
@@ -97,8 +99,8 @@ def _ignored(name: str, variable: Variable, atb: str | None) -> str | None:
     if variable.read_by_mindie:
         return None
     if atb and not variable.is_read_by(atb):
-        read = f"it is read {variable.versions}"
-        return f"{name} is ignored by the installed ATB {atb}; {read}. {variable.now}".strip()
+        readers = f"Only versions {variable.versions} read it."
+        return f"{name} is ignored by the installed ATB {atb}. {readers} {variable.now}".strip()
     if not atb and variable.gone:
         return f"{name} is ignored by ATB {variable.gone} and later. {variable.now}".strip()
     return None
@@ -106,6 +108,8 @@ def _ignored(name: str, variable: Variable, atb: str | None) -> str | None:
 
 def _is_surely_wrong(variable: Variable, text: str) -> bool:
     """Vendors add values with each release, so a refusal needs more than a value missing from our list."""
+    if not variable.is_core:
+        return False
     if variable.reader or variable.otherwise or variable.longest:
         return True
     wants_number = variable.type in ("int", "number", "counts")

@@ -10,15 +10,16 @@ from pathlib import Path
 from optui.errors import OptuiError
 from optui.output.text import visible
 
-HEADER = "# Settings from optui. Source this file after ATB's set_env.sh, which would overwrite them.\n"
+_SIGNATURE = "# Settings from optui. "
+HEADER = _SIGNATURE + "Source this file after any set-up script, which could overwrite them.\n"
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
 def check_assignment(name: str, text: str | None) -> None:
     if not _NAME.fullmatch(name):
-        raise OptuiError(f"{name!r} is not a variable name: use letters, digits and _, and no digit first.")
+        raise OptuiError(f"{name!r} is not a variable name. Use letters, digits and _, with no digit first.")
     if text and "\0" in text:
-        raise OptuiError(f"The value of {name} holds a NUL character, which no environment can.")
+        raise OptuiError(f"The value of {name} contains a NUL character, which a variable cannot hold.")
 
 
 def export_lines(settings: Mapping[str, str | None]) -> str:
@@ -47,7 +48,7 @@ def save_exports(settings: Mapping[str, str | None], path: Path) -> None:
 
 def _is_ours(path: Path) -> bool:
     with path.open("rb") as file:
-        return file.read(len(HEADER)) == HEADER.encode()
+        return file.read(len(_SIGNATURE)) == _SIGNATURE.encode()
 
 
 def _quote(text: str) -> str:

@@ -8,6 +8,14 @@ from pathlib import Path
 from optui.environment.atb import installed_atb
 from optui.environment.process import starting_environment
 from optui.errors import OptuiError
+from optui.profile.facts import Vendor
+
+# AMD comes last, since a machine with NVIDIA's cards may also have AMD's graphics in its CPU.
+DRIVER_FILES = {
+    Vendor.ASCEND: Path("/dev/davinci_manager"),
+    Vendor.NVIDIA: Path("/dev/nvidiactl"),
+    Vendor.AMD: Path("/dev/kfd"),
+}
 
 
 @dataclass(frozen=True)
@@ -17,11 +25,20 @@ class Environment:
     origin: str
     atb: str | None
     notes: tuple[str, ...] = ()
+    platform: Vendor = Vendor.UNKNOWN
+    """That of this machine."""
+
+
+def machine_platform() -> Vendor:
+    """Judged by the drivers' device files, since npu-smi can take seconds."""
+    return next((vendor for vendor, file in DRIVER_FILES.items() if file.exists()), Vendor.UNKNOWN)
 
 
 def read_environment(pid: int | None = None) -> Environment:
     if pid is None:
-        return Environment(dict(os.environ), "this shell", installed_atb(os.environ))
+        return Environment(
+            dict(os.environ), "this shell", installed_atb(os.environ), platform=machine_platform()
+        )
     try:
         values = starting_environment(pid)
     except (FileNotFoundError, ProcessLookupError):
@@ -30,8 +47,9 @@ def read_environment(pid: int | None = None) -> Environment:
         raise OptuiError(f"Process {pid} cannot be read. Run optui as the user who owns it.") from None
     if values is None:
         raise OptuiError(
-            f"Process {pid} no longer shows its environment: it has ended, or has renamed itself as vLLM's "
+            f"Process {pid} no longer shows its environment. It has ended, or has renamed itself as vLLM's "
             "workers do. Give its parent's id, or start the job with SPT_NOENV=1."
         )
-    note = f"These are the values that process {pid} started with; changes it made itself do not show."
-    return Environment(values, f"process {pid}", installed_atb(values, Path(f"/proc/{pid}/root")), (note,))
+    note = f"These are the values that process {pid} started with. Changes that it made later do not show."
+    atb = installed_atb(values, Path(f"/proc/{pid}/root"))
+    return Environment(values, f"process {pid}", atb, (note,), machine_platform())

@@ -78,6 +78,8 @@ def as_number(text: str) -> float:
 def _switch(variable: Variable, text: str) -> str | None:
     if variable.reader == "torch_npu" and re.fullmatch(r"[-+]?[0-9]{1,30}", text):
         return "1" if int(text) else "0"
+    if variable.takes_words and text.lower() in ("false", "true"):
+        return "1" if text.lower() == "true" else "0"
     if variable.reader == "lccl" and text == "true":
         return "1"
     return text if text in ("0", "1") else None

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import pytest
 
 from optui.environment.catalogue import catalogue
+from optui.environment.context import ListingContext
 from optui.environment.edits import Edits
 from optui.environment.listing import entries, search
 from optui.environment.shell import export_lines, save_exports
@@ -71,7 +72,7 @@ def test_exports_hold_edits_and_changed_values_and_no_token(edits):
 
 def test_edited_and_changed_rows_come_first(edits):
     edits.set("MINE", "x")
-    names = [row.name for row in entries(edits)]
+    names = [row.name for row in entries(edits, ListingContext())]
     assert names[:3] == ["MINE", "HCCL_BUFFSIZE", COUNT]
     assert "HF_TOKEN" not in names
 
@@ -85,7 +86,7 @@ def test_edited_and_changed_rows_come_first(edits):
     ],
 )
 def test_search(edits, text, first, near):
-    rows, is_near = search(entries(edits), text)
+    rows, is_near = search(entries(edits, ListingContext()), text)
     assert (rows[0].name, is_near) == (first, near)
 
 

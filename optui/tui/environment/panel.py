@@ -8,18 +8,18 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.widgets import Input, Static
 
-from optui.environment.catalogue import catalogue
+from optui.environment.catalogue import catalogue, presets_for
+from optui.environment.context import PLATFORM_NAMES, ListingContext, listing_context
 from optui.environment.edits import Edits
-from optui.environment.listing import COLUMNS, Entry, entries, environment_table, search
+from optui.environment.listing import Entry, environment_notes, listed_columns, matching_entries
 from optui.environment.shell import HEADER, check_assignment
 from optui.errors import OptuiError
 from optui.experiments.executor import Settings
 from optui.output.table import MISSING, RecordTable
-from optui.output.text import clip
 from optui.tui.dialogs.picker import Picker, choose
 from optui.tui.dialogs.prompt import Prompt, ask
 from optui.tui.drawing import CAUTION, KEY, MUTED, STRONG, line, lines
-from optui.tui.shared.keymap import Keymap
+from optui.tui.environment.summary import EDITED, shown_value, summary
 from optui.tui.shared.messages import SettingsStaged
 from optui.tui.shared.notices import warn
 from optui.tui.shared.pane import Pane
@@ -29,36 +29,6 @@ from optui.tui.widgets.grid import Cell, Grid
 from optui.tui.widgets.lines import Line, spread
 from optui.tui.widgets.typing_bar import TypingBar
 
-_EDITED = "bold $accent"
-
-
-def _value(entry: Entry) -> str:
-    now = "unset" if entry.value is None else entry.value
-    if not entry.edited:
-        return now
-    before = MISSING if entry.original is None else entry.original
-    return f"{before} → {now}"
-
-
-def _summary(edits: Edits, keys: Keymap, width: int) -> list[Content]:
-    title = line(("Environment ", KEY), (edits.base.origin, MUTED))
-    rows = [spread(title, line((keys["environment"], KEY)), width)]
-    if edits.settings:
-        rows.append(line((keys["rerun"], KEY), (" measures the staged edits", MUTED)))
-    for entry in entries(edits):
-        variable = entry.variable
-        if entry.edited or entry.changed or entry.problems:
-            value = line((clip(_value(entry), width // 2), _EDITED if entry.edited else STRONG))
-            tone = ""
-            if entry.problems:
-                value += line((" !", f"bold {CAUTION}"))
-        elif variable and variable.group == "ATB" and not variable.gone and variable.default:
-            value, tone = line((entry.value or variable.default, MUTED)), MUTED
-        else:
-            continue
-        rows.append(spread(line((clip(entry.name, width - value.cell_length - 1), tone)), value, width))
-    return rows
-
 
 def _tone(key: str, cell: Cell) -> str:
     entry = cell("entry")
@@ -66,18 +36,25 @@ def _tone(key: str, cell: Cell) -> str:
         return CAUTION
     if key == "default":
         return MUTED
+    if key == "capture_value":
+        return MUTED if entry.recorded is None else STRONG
     if entry.edited:
-        return _EDITED
+        return EDITED
     return STRONG if entry.changed else ""
 
 
 def _about(entry: Entry) -> list[Content]:
     if not (variable := entry.variable):
-        return [line(("It is not in optui's catalogue.", MUTED))]
+        return [line(("This variable is not in optui's catalogue.", MUTED))]
     facts = [f"It takes {variable.allowed}", f"default {variable.default or MISSING}", variable.group]
     if variable.versions:
         facts.append(f"ATB versions: {variable.versions}")
     return [line(variable.meaning), line((" · ".join(facts), MUTED))]
+
+
+def _problem_kinds(entry: Entry) -> str:
+    of_capture = [f"{problem.kind} in the capture" for problem in entry.recorded_problems]
+    return ", ".join(dict.fromkeys([*of_capture, *(problem.kind for problem in entry.problems)]))
 
 
 class EnvironmentPanel(Pane):
@@ -93,7 +70,7 @@ class EnvironmentPanel(Pane):
         Binding("u", "unset", "unset", tooltip="Unset this variable", id="unset"),
         Binding("z", "revert", "undo", tooltip="Undo this variable's edit", id="revert"),
         Binding("Z", "revert_all", show=False, tooltip="Undo every edit", id="revert_all"),
-        Binding("x", "save", "save", tooltip="Save as export lines; y copies them", id="export"),
+        Binding("x", "save", "save", tooltip="Save the changed values as export lines", id="export"),
         Binding("up", "move(-1)", show=False),
         Binding("down", "move(1)", show=False),
     ]
@@ -101,7 +78,7 @@ class EnvironmentPanel(Pane):
     def __init__(self, state: ScreenState) -> None:
         super().__init__(state)
         self._search, self._near = "", False
-        self._listed: tuple[str, Settings] | None = None
+        self._listed: tuple[str, Settings, ListingContext] | None = None
 
     def compose(self) -> ComposeResult:
         yield Grid(tone=_tone)
@@ -114,55 +91,66 @@ class EnvironmentPanel(Pane):
         return self.state.edits
 
     @property
+    def context(self) -> ListingContext:
+        shown = self.navigator.shown
+        return listing_context(self.edits.base, shown.facts if shown else None)
+
+    @property
     def entry(self) -> Entry | None:
         return self.grid.cell("entry") if self.grid.table else None
 
     def _status(self, width: int) -> Content:
-        base = self.edits.base
-        text = line(f" {base.origin.capitalize()}", (f" · ATB {base.atb or 'not found'}", MUTED))
+        base, context = self.edits.base, self.context
+        text = line(f" {base.origin.capitalize()}")
+        if platform := PLATFORM_NAMES.get(context.platform):
+            text += line((f" · {platform} ({context.origin})", MUTED))
+        if context.may_be_ascend:
+            text += line((f" · ATB {base.atb or 'not found'}", MUTED))
         if self._search:
             text += line((" · search ~ ", MUTED), (self._search, KEY))
             if self._near:
                 text += line((" near matches", CAUTION))
         if not (staged := len(self.edits.settings)):
             return text
-        return spread(text, line((f"{staged} staged · {self.state.keys['rerun']} measures ", _EDITED)), width)
+        return spread(text, line((f"{staged} staged · {self.state.keys['rerun']} measures ", EDITED)), width)
 
     def side_summary(self, width: int) -> list[Content]:
-        return _summary(self.edits, self.state.keys, width)
+        return summary(self.edits, self.context, self.state.keys, width)
 
     def _stage(self, settings: Mapping[str, str | None]) -> None:
         self.post_message(SettingsStaged(settings))
 
     def sync(self) -> None:
-        if self._listed == (wanted := (self._search, self.edits.settings)):
+        context = self.context
+        if self._listed == (wanted := (self._search, self.edits.settings, context)):
             return
         searched = self._listed is None or self._search != self._listed[0]
         self._listed, before = wanted, self.entry
-        rows, self._near = search(entries(self.edits), self._search)
+        rows, self._near = matching_entries(self.edits, context, self._search)
         records = [
             {
                 "name": entry.name,
-                "value": _value(entry) if entry.edited else entry.value,
+                "capture_value": entry.recorded,
+                "value": shown_value(entry) if entry.edited else entry.value,
                 "default": entry.variable.default if entry.variable else None,
-                "problem": ", ".join(dict.fromkeys(problem.kind for problem in entry.problems)),
+                "problem": _problem_kinds(entry),
                 "entry": entry,
             }
             for entry in rows
         ]
         names = [entry.name for entry in rows]
         cursor = names.index(before.name) if before and before.name in names and not searched else 0
-        self.grid.show(RecordTable(COLUMNS, records), cursor)
+        self.grid.show(RecordTable(listed_columns(self.edits, context), records), cursor)
         self.redraw_lines()
 
     def on_grid_moved(self) -> None:
         rows = [line((f"Nothing matches. Press {self.state.keys['add_variable']} to add a variable.", MUTED))]
         if entry := self.entry:
-            rows = [*(line((problem.text, CAUTION)) for problem in entry.problems), *_about(entry)]
+            rows = [*(line((warning, CAUTION)) for warning in entry.warnings), *_about(entry)]
         self.query_one(".explanation", Static).update(lines(rows))
 
     def notes(self) -> Sequence[str]:
-        return environment_table(self.edits).notes
+        return environment_notes(self.edits, self.context)
 
     def text_to_copy(self) -> str | None:
         return self.edits.export_lines() or "# Every variable is at its default.\n"
@@ -217,7 +205,7 @@ class EnvironmentPanel(Pane):
         self._stage({name: self.edits.base.values.get(name) for name in self.edits.settings})
 
     def action_preset(self) -> None:
-        presets = catalogue().presets
+        presets = presets_for(self.context.platform)
 
         def stage(name: str) -> None:
             self._stage(presets[name].settings)
@@ -225,8 +213,10 @@ class EnvironmentPanel(Pane):
                 warn(self, caution)
 
         choices = [(name, preset.goal, name) for name, preset in presets.items()]
-        choose(self.app, Picker("Presets: none promises a gain, so measure it", choices), stage)
+        choose(self.app, Picker("Choose a preset, then measure whether it helps", choices), stage)
 
     def action_save(self) -> None:
-        text, about = HEADER + self.edits.export_lines(), "Source it after ATB's set_env.sh."
+        text = HEADER + self.edits.export_lines()
+        script = "ATB's set_env.sh" if self.context.may_be_ascend else "any set-up script"
+        about = f"Source the file after {script}, which could overwrite its values."
         ask_and_save(self, "Save as export lines", "optui-env.sh", about, lambda _, out: out.write(text))

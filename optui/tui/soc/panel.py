@@ -11,6 +11,7 @@ from textual.content import Content
 from textual.widgets import Static
 
 from optui.hardware.spec import show
+from optui.profile.facts import Vendor
 from optui.tui.dialogs.picker import Picker, choose
 from optui.tui.drawing import CAUTION, KEY, MUTED, STRONG, line, lines
 from optui.tui.shared.messages import ChipChosen
@@ -35,26 +36,19 @@ _SUMMARY = {
     "MEMORY_GBPS": "Bandwidth (GB/s)",
     "PEAK_FP16_TFLOPS": "FP16 peak (TFLOP/s)",
 }
+_GPU_VENDORS = (Vendor.NVIDIA, Vendor.AMD)
+_AMD_LABELS = {"SM_COUNT": "Compute units", "COMPUTE_CAPABILITY": "Architecture version"}
+_AMD_NOTE = "On an AMD GPU, SM_COUNT is the number of compute units, and a warp is a wavefront."
 
 
-def chip_title(chip: Chip | None) -> Content:
+def chip_title(chip: Chip | None, has_capture: bool = False) -> Content:
     if chip is None:
         return line(("Looking for the chip", MUTED))
     if chip.name:
         return line((chip.name, STRONG), (f" ({chip.origin})", MUTED))
     if chip.candidates:
         return line((f"One of {len(chip.candidates)} chips", f"bold {CAUTION}"), (f" ({chip.origin})", MUTED))
-    return line(("No accelerator here", STRONG))
-
-
-def _summary(chip: Chip | None, panel_key: str, width: int) -> list[Content]:
-    rows = [spread(line(("SoC ", KEY), chip_title(chip)), line((panel_key, KEY)), width)]
-    if chip is None:
-        return rows
-    for key, label in _SUMMARY.items():
-        if key in chip.spec and chip.spec[key].value is not None:
-            rows.append(spread(line((label, MUTED)), line(str(show(key, chip.spec[key].value))), width))
-    return rows if chip.name else [*rows, line((f"{panel_key}, then enter, names a chip.", MUTED))]
+    return line(("The capture names no chip" if has_capture else "No accelerator here", STRONG))
 
 
 class SocPanel(Pane):
@@ -75,28 +69,63 @@ class SocPanel(Pane):
         yield Grid(tone=lambda key, cell: MUTED if key == "source" else "")
         yield Static(classes="explanation")
 
+    @property
+    def _vendor(self) -> Vendor:
+        return self.navigator.shown.facts.vendor if self.navigator.shown else Vendor.UNKNOWN
+
+    def _is_traced_amd(self, chip: Chip) -> bool:
+        """A trace describes an AMD GPU in NVIDIA's terms."""
+        return self._vendor is Vendor.AMD and chip.origin == "the capture"
+
+    def _title(self, chip: Chip | None) -> Content:
+        return chip_title(chip, has_capture=self.navigator.shown is not None)
+
     def sync(self) -> None:
         if (chip := self.navigator.snapshot.chip) and chip != self._chip:
             from optui.hardware.tables import spec_table
 
             self._chip = chip
-            self.query_one(".headline", Static).update(chip_title(chip))
+            self.query_one(".headline", Static).update(self._title(chip))
             self.grid.show(spec_table(chip, for_people=True))
-            self.query_one(".explanation", Static).update(lines(line(note) for note in chip.notes))
+            self.query_one(".explanation", Static).update(lines(line(note) for note in self.notes()))
 
     def side_summary(self, width: int) -> list[Content]:
-        return _summary(self.navigator.snapshot.chip, self.state.keys[self.ID], width)
+        chip, panel_key = self.navigator.snapshot.chip, self.state.keys[self.ID]
+        kind = "GPU " if self._is_about_gpus(chip) else "SoC "
+        rows = [spread(line((kind, KEY), self._title(chip)), line((panel_key, KEY)), width)]
+        if chip is None:
+            return rows
+        labels = _SUMMARY | _AMD_LABELS if self._is_traced_amd(chip) else _SUMMARY
+        for key, label in labels.items():
+            if key in chip.spec and chip.spec[key].value is not None:
+                rows.append(spread(line((label, MUTED)), line(show(key, chip.spec[key].value)), width))
+        if not chip.name:
+            rows.append(
+                line((f"Press {panel_key}, then {self.state.keys['open']}, to name the chip.", MUTED))
+            )
+        return rows
+
+    def _is_about_gpus(self, chip: Chip | None) -> bool:
+        if chip and chip.kind != "none":
+            return chip.kind == "gpu"
+        return self._vendor in _GPU_VENDORS
 
     def notes(self) -> Sequence[str]:
-        return self._chip.notes if self._chip else ()
+        if not self._chip:
+            return ()
+        return (*self._chip.notes, _AMD_NOTE) if self._is_traced_amd(self._chip) else self._chip.notes
 
     def action_open(self) -> None:
         from optui.hardware.ascend import chips
+        from optui.hardware.gpu_peaks import gpu_models
 
         fitting = self._chip.candidates if self._chip else ()
         choices: list[tuple[str, str, str | None]] = [(name, "fits the evidence", name) for name in fitting]
-        choices.append(("Detect it", "from the capture, else the host", None))
-        choices += [(name, chip["family"], name) for name, chip in chips().items() if name not in fitting]
+        choices.append(("Detect it", "from the capture, or else from this machine", None))
+        if self._vendor not in _GPU_VENDORS:
+            choices += [(name, chip["family"], name) for name, chip in chips().items() if name not in fitting]
+        if self._vendor is not Vendor.ASCEND:
+            choices += [(name, "GPU", name) for name in gpu_models()]
 
         picker = Picker("Chip", choices, self.navigator.choice.soc or "none yet")
         choose(self.app, picker, lambda name: self.post_message(ChipChosen(name)))

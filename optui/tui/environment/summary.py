@@ -1,0 +1,57 @@
+"""The environment in a few lines, beside the tabs."""
+
+from textual.content import Content
+
+from optui.environment.context import ListingContext
+from optui.environment.edits import Edits
+from optui.environment.listing import Entry, entries
+from optui.output.table import MISSING
+from optui.output.text import clip
+from optui.profile.facts import Vendor
+from optui.tui.drawing import CAUTION, KEY, MUTED, STRONG, line
+from optui.tui.shared.keymap import Keymap
+from optui.tui.widgets.lines import spread
+
+EDITED = "bold $accent"
+_GROUPS_WITH_DEFAULTS_SHOWN = {Vendor.NVIDIA: ("CUDA", "NCCL"), Vendor.AMD: ("ROCm", "RCCL")}
+
+
+def shown_value(entry: Entry) -> str:
+    now = "unset" if entry.value is None else entry.value
+    if not entry.edited:
+        return now
+    before = MISSING if entry.original is None else entry.original
+    return f"{before} → {now}"
+
+
+def summary(edits: Edits, context: ListingContext, keys: Keymap, width: int) -> list[Content]:
+    """The capture's values and the shell's stand under separate titles."""
+    listed = entries(edits, context)
+    origin = "of the capture" if context.recorded else edits.base.origin
+    rows = [spread(line(("Environment ", KEY), (origin, MUTED)), line((keys["environment"], KEY)), width)]
+    for entry in listed:
+        if entry.recorded is not None:
+            rows.append(_row(entry.name, entry.recorded, STRONG, bool(entry.recorded_problems), width))
+    if context.recorded:
+        rows.append(line(("Environment ", KEY), (f"of {edits.base.origin}", MUTED)))
+    if edits.settings:
+        rows.append(line((keys["rerun"], KEY), (" measures the staged edits", MUTED)))
+    groups = _GROUPS_WITH_DEFAULTS_SHOWN.get(context.platform, ("ATB",))
+    for entry in sorted(listed, key=lambda each: each.prominence):
+        variable = entry.variable
+        if entry.edited or entry.changed or entry.problems:
+            tone = EDITED if entry.edited else STRONG
+            rows.append(_row(entry.name, shown_value(entry), tone, bool(entry.problems), width))
+        elif entry.value is not None:
+            rows.append(_row(entry.name, entry.value, MUTED, False, width))
+        elif variable and variable.group in groups and not variable.gone and variable.default:
+            rows.append(_row(entry.name, variable.default, MUTED, False, width))
+    return rows
+
+
+def _row(name: str, text: str, tone: str, has_problem: bool, width: int) -> Content:
+    value = line((clip(text, width // 2), tone))
+    if has_problem:
+        value += line((" !", f"bold {CAUTION}"))
+    label = line((clip(name, width - value.cell_length - 1), MUTED if tone == MUTED else ""))
+    return spread(label, value, width)
