@@ -15,7 +15,7 @@ from optui.environment.listing import Entry, environment_notes, listed_columns, 
 from optui.environment.shell import HEADER, check_assignment
 from optui.errors import OptuiError
 from optui.experiments.executor import Settings
-from optui.output.table import MISSING, RecordTable
+from optui.output.table import Column, RecordTable
 from optui.tui.dialogs.picker import Picker, choose
 from optui.tui.dialogs.prompt import Prompt, ask
 from optui.tui.drawing import CAUTION, KEY, MUTED, STRONG, line, lines
@@ -34,7 +34,7 @@ def _tone(key: str, cell: Cell) -> str:
     entry = cell("entry")
     if key == "problem":
         return CAUTION
-    if key == "default":
+    if key in ("default", "meaning"):
         return MUTED
     if key == "capture_value":
         return MUTED if entry.recorded is None else STRONG
@@ -46,10 +46,13 @@ def _tone(key: str, cell: Cell) -> str:
 def _about(entry: Entry) -> list[Content]:
     if not (variable := entry.variable):
         return [line(("This variable is not in optui's catalogue.", MUTED))]
-    facts = [f"It takes {variable.allowed}", f"default {variable.default or MISSING}", variable.group]
+    facts = [f"It takes {variable.allowed}."]
+    if variable.default:
+        facts.append(f"The default is {variable.default}.")
+    facts.append(f"Group: {variable.group}.")
     if variable.versions:
-        facts.append(f"ATB versions: {variable.versions}")
-    return [line(variable.meaning), line((" · ".join(facts), MUTED))]
+        facts.append(f"ATB versions: {variable.versions}.")
+    return [line(variable.meaning), line((" ".join(facts), MUTED))]
 
 
 def _problem_kinds(entry: Entry) -> str:
@@ -103,7 +106,7 @@ class EnvironmentPanel(Pane):
         base, context = self.edits.base, self.context
         text = line(f" {base.origin.capitalize()}")
         if platform := PLATFORM_NAMES.get(context.platform):
-            text += line((f" · {platform} ({context.origin})", MUTED))
+            text += line((f" · {context.origin} is {platform}", MUTED))
         if context.may_be_ascend:
             text += line((f" · ATB {base.atb or 'not found'}", MUTED))
         if self._search:
@@ -134,13 +137,15 @@ class EnvironmentPanel(Pane):
                 "value": shown_value(entry) if entry.edited else entry.value,
                 "default": entry.variable.default if entry.variable else None,
                 "problem": _problem_kinds(entry),
+                "meaning": entry.variable.meaning if entry.variable else None,
                 "entry": entry,
             }
             for entry in rows
         ]
         names = [entry.name for entry in rows]
         cursor = names.index(before.name) if before and before.name in names and not searched else 0
-        self.grid.show(RecordTable(listed_columns(self.edits, context), records), cursor)
+        columns = (*listed_columns(self.edits, context), Column("meaning", "Meaning", prose=True))
+        self.grid.show(RecordTable(columns, records), cursor)
         self.redraw_lines()
 
     def on_grid_moved(self) -> None:

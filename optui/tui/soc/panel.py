@@ -95,14 +95,16 @@ class SocPanel(Pane):
         rows = [spread(line((kind, KEY), self._title(chip)), line((panel_key, KEY)), width)]
         if chip is None:
             return rows
+        if chip.name and len(kind + panel_key) + self._title(chip).cell_length >= width:
+            name = spread(line((kind, KEY), (chip.name, STRONG)), line((panel_key, KEY)), width)
+            rows = [name, spread(line(("Named by", MUTED)), line(chip.origin), width)]
         labels = _SUMMARY | _AMD_LABELS if self._is_traced_amd(chip) else _SUMMARY
         for key, label in labels.items():
             if key in chip.spec and chip.spec[key].value is not None:
                 rows.append(spread(line((label, MUTED)), line(show(key, chip.spec[key].value)), width))
         if not chip.name:
-            rows.append(
-                line((f"Press {panel_key}, then {self.state.keys['open']}, to name the chip.", MUTED))
-            )
+            hint = f"To name it, press {panel_key}, then {self.state.keys['open']}."
+            rows.append(line((hint, MUTED)))
         return rows
 
     def _is_about_gpus(self, chip: Chip | None) -> bool:
