@@ -106,7 +106,7 @@ class EnvironmentPanel(Pane):
         base, context = self.edits.base, self.context
         text = line(f" {base.origin.capitalize()}")
         if platform := PLATFORM_NAMES.get(context.platform):
-            text += line((f" · {context.origin} is {platform}", MUTED))
+            text += line((f" · variables for {platform}", MUTED))
         if context.may_be_ascend:
             text += line((f" · ATB {base.atb or 'not found'}", MUTED))
         if self._search:
