@@ -8,6 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from optui.cli.main import main
+from optui.environment import source
 from optui.experiments import disturbance
 from optui.output import language
 from tests.serving.fake_server import FakeServer
@@ -15,7 +16,7 @@ from tests.serving.fake_server import FakeServer
 
 @pytest.fixture(autouse=True)
 def own_home(tmp_path_factory, monkeypatch):
-    """Keep every test away from the user's config, history and locale."""
+    """Keep every test away from the user's config, history, locale and platform."""
     home = tmp_path_factory.mktemp("home")
     for name in ("CONFIG", "DATA", "CACHE", "STATE"):
         monkeypatch.setenv(f"XDG_{name}_HOME", str(home / name.lower()))
@@ -30,6 +31,7 @@ def own_home(tmp_path_factory, monkeypatch):
     ):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("LANG", "C.UTF-8")
+    monkeypatch.setattr(source, "DRIVER_FILES", {})
     language.choose("en")
     # The other tests that run meanwhile would count as a disturbance.
     monkeypatch.setattr(disturbance, "SHORTEST_SECONDS", math.inf)

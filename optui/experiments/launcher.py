@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace as changed
 
 from optui.environment.atb import installed_atb
-from optui.environment.catalogue import catalogue
+from optui.environment.catalogue import catalogue, core_names
 from optui.environment.problems import changed_values
 from optui.environment.shell import export_lines
 from optui.experiments.executor import Outcome, Overwrite, Settings, TrialRequest
@@ -22,7 +22,7 @@ from optui.serving.api_key import without_key
 class Launcher:
     def __init__(self, job: MeasuredCommand) -> None:
         self.job = job
-        others = {name: text for name, text in os.environ.items() if name not in catalogue().variables}
+        others = {name: text for name, text in os.environ.items() if name not in core_names()}
         # Python holds output back when it goes to a pipe, and the log would not be live.
         self.environment = {"PYTHONUNBUFFERED": "1", **others, **job.environment, "PWD": job.cwd}
         self.atb = installed_atb(self.environment)

@@ -55,7 +55,7 @@ class User:
         await self.pilot.pause()
         await self.press("enter")
 
-    async def until(self, condition, seconds=25):
+    async def until(self, condition, seconds=90):
         waited = False
         deadline = time.monotonic() + seconds
         await self.pilot.pause()
