@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 from optui.config import Config, config_file
-from optui.environment.catalogue import known_values
+from optui.environment.catalogue import pinned_values
 from optui.errors import OptuiError
 from optui.experiments.executor import UNNAMED_METRIC
 from optui.experiments.limits import Limit
@@ -50,8 +50,8 @@ class MeasuredCommand(msgspec.Struct, frozen=True, omit_defaults=True):
     """Trial folders go under this one, and captures that appear elsewhere in it are the trial's too."""
     force: bool = False
     """Also run values that optui calls invalid."""
-    environment: dict[str, str] = msgspec.field(default_factory=lambda: known_values(os.environ))
-    """The catalogue's variables at the start: a sweep resumed from another shell gets the same ones."""
+    environment: dict[str, str] = msgspec.field(default_factory=lambda: pinned_values(os.environ))
+    """The catalogue's core variables at the start: a sweep resumed from another shell gets the same ones."""
     metrics_file: str | None = None
     chosen_objective: str | None = None
     limits: tuple[Limit, ...] = ()
