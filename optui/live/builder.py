@@ -15,7 +15,7 @@ from optui.api.comparing import compare
 from optui.api.opened_run import OpenedRun
 from optui.api.rank_host import RankHost
 from optui.api.reader import CaptureReader
-from optui.captures.loading import host_seconds
+from optui.captures.loading import host_seconds, vendor_of
 from optui.captures.model import Capture
 from optui.captures.runs import Run
 from optui.captures.selection import Selection
@@ -97,6 +97,7 @@ def load_run(
         captures=captures,
         tables=tables,
         facts=opened.facts,
+        vendor=vendor_of(captures[0]),
         steps=steps,
         devices=devices,
         empty_fields=frozenset(empty),

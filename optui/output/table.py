@@ -19,10 +19,11 @@ class Column:
     key: str
     """The field name in JSON, CSV, `--sort` and `--filter`."""
     title: str
-    kind: Literal["text", "number", "share", "change", "bytes", "byte_change"] = "text"
+    kind: Literal["text", "number", "share", "change", "bytes", "byte_change", "milliseconds"] = "text"
     """A share is a percentage that the screen draws as a bar; a change is a signed number.
 
-    People read bytes in the unit that keeps them short.
+    People read bytes in the unit that keeps them short. The screen does the same with `milliseconds`,
+    and with any number whose title ends in `(μs)`.
     """
     decimals: int = 0
     essential: bool = False

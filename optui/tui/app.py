@@ -30,6 +30,7 @@ from optui.live.navigator import RunNavigator
 from optui.live.snapshot import Snapshot
 from optui.live.sort_speed import avoid_slow_sort, withdraw_choice
 from optui.output.text import visible
+from optui.tui.dialogs.base import Dialog
 from optui.tui.help import keymap_problems, palette_commands
 from optui.tui.key_queue import KeyQueue
 from optui.tui.main_screen import MainScreen
@@ -82,7 +83,7 @@ class OptuiApp(App[None], inherit_bindings=False):
             self.config = load_config()
         except OptuiError as error:
             self.config = Config()
-            self._start_problems.append(f"Using the default settings. {error}")
+            self._start_problems.append(f"optui is using its default settings. {error}")
         driver = AsciiDriver if options.ascii or self.config.ascii else LenientDriver
         # Otherwise Textual answers NO_COLOR with shades of grey, and the 16 colours all turn black.
         super().__init__(driver_class=driver, ansi_color=True if "NO_COLOR" in os.environ else None)
@@ -105,7 +106,7 @@ class OptuiApp(App[None], inherit_bindings=False):
             self.edits.set(name, text or "")
         self.slot = ExperimentSlot(History(options.history), lambda: self._post(SlotChanged()))
         self._quit_by_user = False
-        keys = Keymap(self.config.keys, (MainScreen, Grid, *TABS, *PANELS))
+        keys = Keymap(self.config.keys, (MainScreen, Grid, Dialog, *TABS, *PANELS))
         self.state = ScreenState(
             options, self.config, keys, self.navigator, self.edits, self.slot, self.closing
         )
@@ -250,7 +251,7 @@ class OptuiApp(App[None], inherit_bindings=False):
     def copy_to_clipboard(self, text: str) -> None:
         rows = ["\t".join(map(visible, row.split("\t"))) for row in text.split("\n")]
         super().copy_to_clipboard("\n".join(rows))
-        tell(self, "Copied, if your terminal allows OSC 52.")
+        tell(self, "Copied. Your terminal must allow OSC 52 for the text to reach the clipboard.")
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         if screen is not self.main:

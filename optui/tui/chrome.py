@@ -15,16 +15,28 @@ from optui.live.navigator import NavigatorView
 from optui.output.language import translate
 from optui.output.text import clip, duration, visible
 from optui.tui.drawing import BAD, CAUTION, GOOD, KEY, MUTED, bar, clickable, line
+from optui.tui.shared.keymap import Keymap
 from optui.tui.widgets.lines import spread
 
-_NEWS_WIDTH = 26
+_NEWS_WIDTH = 28
+_NARROW_BELOW = 110
 
 
-def title_line(navigator: NavigatorView, path: Path, width: int, without_tasks: Run | None) -> Content:
-    logo, status = line((" optui ", "bold reverse $primary"), " "), _status(navigator, brief=width < 110)
-    facts = _facts(navigator, brief=width < 110)
+def is_narrow(width: int) -> bool:
+    return width < _NARROW_BELOW
+
+
+def title_line(
+    navigator: NavigatorView, path: Path, keys: Keymap, width: int, without_tasks: Run | None, doing: str
+) -> Content:
+    logo, status = line((" optui ", "bold reverse $primary"), " "), _status(navigator, keys, is_narrow(width))
+    if doing:
+        status = line((clip(visible(doing), width // 2) + " ", f"bold {CAUTION}"))
+    facts = _facts(navigator, is_narrow(width))
     if without_tasks:
         facts = line(f"run {without_tasks.number} of {len(navigator.runs)}", (" · no tasks", MUTED))
+        if is_narrow(width) and (baseline := _baseline(navigator)):
+            facts += line((" · ", MUTED), baseline)
     room = width - logo.cell_length - facts.cell_length - status.cell_length - 3
     place = line((clip(visible(str(path)), room) + "  ", MUTED)) if room >= 8 else line()
     return spread(logo + place + facts, status, width)
@@ -59,6 +71,8 @@ def _facts(navigator: NavigatorView, brief: bool) -> Content:
         items.append(clickable(line((scope.phase, KEY)), "screen.pick_step"))
     if scope.window_ns:
         items.append(line((f"window {duration((scope.window_ns[1] - scope.window_ns[0]) / 1000)}", KEY)))
+    if brief and (baseline := _baseline(navigator)):
+        items.append(baseline)
     if loaded.facts.synthetic:
         items.append(line(("synthetic", f"bold {CAUTION}")))
     if loaded.tables.tasks.cut_short:
@@ -69,10 +83,10 @@ def _facts(navigator: NavigatorView, brief: bool) -> Content:
     return line((" · ", MUTED)).join(items)
 
 
-def _status(navigator: NavigatorView, brief: bool) -> Content:
+def _status(navigator: NavigatorView, keys: Keymap, brief: bool) -> Content:
     snapshot = navigator.snapshot
     if snapshot.progress:
-        hint = "" if brief else " · esc cancels"
+        hint = "" if brief else f" · {keys['back']} cancels"
         return line(
             (bar(snapshot.progress, 10), "$primary on $surface"),
             f" {snapshot.progress:.0%}",
@@ -90,21 +104,28 @@ def _status(navigator: NavigatorView, brief: bool) -> Content:
     return clickable(status + " ", "screen.follow")
 
 
+def _baseline(navigator: NavigatorView) -> Content:
+    if not (baseline := navigator.choice.baseline):
+        return line()
+    known = run_holding(navigator.runs, baseline.captures[0].path)
+    name = f"run {known.number}" if known else clip(visible(baseline.captures[0].path.name), 18)
+    if known and len(baseline.captures) == 1 < len(known.captures):
+        name += f" rank {baseline.captures[0].rank}"
+    comparing = navigator.shown and navigator.shown.comparison
+    return line((f"vs {name}" if comparing else f"baseline: {name}", "bold $secondary"))
+
+
 def tab_line(
     tabs: Sequence[tuple[str, str]], active: str, navigator: NavigatorView, news: Content, width: int
 ) -> Content:
-    remark = line()
-    if baseline := navigator.choice.baseline:
-        known = run_holding(navigator.runs, baseline.captures[0].path)
-        name = f"run {known.number}" if known else clip(visible(baseline.captures[0].path.name), 18)
-        if known and len(baseline.captures) == 1 < len(known.captures):
-            name += f" rank {baseline.captures[0].rank}"
-        comparing = navigator.shown and navigator.shown.comparison
-        remark = line((f"vs {name} " if comparing else f"baseline: {name} ", "bold $secondary"))
-    if news:
-        closest_titles = sum(cell_len(translate(title)) + 1 for _, title in tabs)
-        room = width - closest_titles - remark.cell_length - 2
-        remark = news.truncate(max(_NEWS_WIDTH, room), ellipsis=True) + " " + remark
+    """On a narrow screen the titles have the line to themselves, and the other lines carry the remarks."""
+    if is_narrow(width):
+        return _tab_titles(tabs, active, width)
+    remark = baseline + " " if (baseline := _baseline(navigator)) else line()
+    closest_titles = sum(cell_len(translate(title)) + 1 for _, title in tabs)
+    room = width - closest_titles - remark.cell_length - 2
+    if news and room > 0:
+        remark = news.truncate(room, ellipsis=True) + " " + remark
     return spread(_tab_titles(tabs, active, width - remark.cell_length - 1), remark, width)
 
 
@@ -128,13 +149,17 @@ def resume_offer(keys: str, sweep: int) -> Content:
     return clickable(line((keys, KEY), (f" resumes sweep {sweep}", CAUTION)), "screen.resume")
 
 
-def key_line(hints: Iterable[tuple[str, str]], always: Iterable[tuple[str, str]], width: int) -> Content:
+def key_line(
+    hints: Iterable[tuple[str, str]], always: Iterable[tuple[str, str]], news: Content, width: int
+) -> Content:
     """As many of the hints as fit before those that are always there."""
 
     def hint(key: str, label: str) -> Content:
         return line((f" {key}", KEY), f" {label} ")
 
     text, last = line(), Content("").join(hint(*each) for each in always)
+    if news and is_narrow(width):
+        last = line(" ", news.truncate(_NEWS_WIDTH, ellipsis=True), " ", last)
     for each in hints:
         if (longer := text + hint(*each)).cell_length + last.cell_length <= width:
             text = longer

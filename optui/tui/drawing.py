@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from rich.cells import cell_len
 from textual.content import Content
 from textual.style import Style
 
@@ -29,6 +30,15 @@ def line(*pieces: str | Piece | Content) -> Content:
 
 def lines(rows: Iterable[Content]) -> Content:
     return Content("\n").join(rows)
+
+
+def padded(text: str, width: int) -> str:
+    """At least `width` cells wide. `str.ljust` counts characters, and a Chinese one takes two cells."""
+    return text + " " * (width - cell_len(text))
+
+
+def right_aligned(text: str, width: int) -> str:
+    return " " * (width - cell_len(text)) + text
 
 
 def clickable(content: Content, action: str) -> Content:

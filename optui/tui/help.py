@@ -4,12 +4,15 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from textual.app import SystemCommand
+from textual.binding import Binding
 from textual.content import Content
 from textual.dom import DOMNode
 
-from optui.tui.drawing import KEY, MUTED, heading, line
+from optui.tui.drawing import KEY, MUTED, heading, line, padded
+from optui.tui.shared.collectives import for_platform
 from optui.tui.shared.keymap import Keymap, documented
 from optui.tui.shared.pane import Pane
+from optui.tui.shared.saving import save_screenshot
 from optui.tui.widgets.grid import Grid
 
 
@@ -25,14 +28,22 @@ def help_page(keys: Keymap, screen: DOMNode, current: Pane, panes: Sequence[Pane
         rows += heading(title)
         for binding in documented(node):
             typed = " ".join(keys.keys_of(binding))
-            rows.append(line((typed.ljust(14), KEY), " " + (binding.tooltip or binding.description)))
-    matching = "Text filters show values that contain the text, or else near matches. Digits are never fuzzy."
+            rows.append(line((padded(typed, 14), KEY), " " + _purpose(binding, current)))
+    matching = (
+        "A text filter shows the values that contain your text. If there are none, it shows near matches. "
+        "Digits must always match exactly."
+    )
     return [
         *rows[1:],
         *heading("Matching"),
         line((matching, MUTED)),
-        line(("Numbers take >100, <5 or 10..20.", MUTED)),
+        line(("A number filter takes >100, <5 or 10..20.", MUTED)),
+        line(("A time can have the unit us, ms or s, as in >5ms. Without one, it counts in μs.", MUTED)),
     ]
+
+
+def _purpose(binding: Binding, current: Pane) -> str:
+    return for_platform(binding.tooltip or binding.description, current.navigator)
 
 
 def palette_commands(keys: Keymap, screen: DOMNode, current: Pane) -> Iterator[SystemCommand]:
@@ -41,8 +52,10 @@ def palette_commands(keys: Keymap, screen: DOMNode, current: Pane) -> Iterator[S
         for binding in documented(node):
             if node.check_action(binding.action, ()):
                 run = partial(app.run_action, binding.action, node)
-                title = binding.tooltip or binding.description
-                yield SystemCommand(title, "Key: " + keys.keys_of(binding)[0], run)
+                yield SystemCommand(_purpose(binding, current), "Key: " + keys.keys_of(binding)[0], run)
+    yield SystemCommand(
+        "Save a screenshot", "Write this screen as an SVG file", partial(save_screenshot, current)
+    )
     yield SystemCommand("Theme", "Change the colours", app.action_change_theme)
 
 

@@ -29,7 +29,7 @@ from optui.tui.operators.tab import OperatorsTab
 from optui.tui.panes import PANELS, TABS
 from optui.tui.runs.tab import RunsTab
 from optui.tui.shared.keymap import documented, named_key
-from optui.tui.shared.messages import AttentionRequested, PaneMessage, PaneRequest
+from optui.tui.shared.messages import AttentionRequested, PaneMessage, PaneRequest, WaitBegan, WaitEnded
 from optui.tui.shared.notices import tell, warn
 from optui.tui.shared.on_demand import request_for
 from optui.tui.shared.pane import Pane
@@ -89,7 +89,7 @@ class MainScreen(Screen[None]):
         named_key("E", "share", "share", "Share this run as one HTML or Markdown page"),
         named_key("y", "copy", "copy", "Copy the row, through the terminal (OSC 52)"),
         named_key("n", "notes", "notes", "Notes: what was skipped, derived or merged"),
-        named_key("ctrl+p", "app.command_palette", "palette", "Command palette and themes"),
+        named_key("ctrl+p", "app.command_palette", "palette", "Command palette, themes and screenshot"),
         named_key("question_mark", "help", "help", "Help"),
         named_key("q,ctrl+q", "app.quit", "quit", "Quit"),
         Binding("ctrl+c", "interrupt", show=False),
@@ -104,6 +104,7 @@ class MainScreen(Screen[None]):
         self.panels = [kind(state) for kind in PANELS]
         self.panes = [*self.tabs, *self.panels]
         self.pane = self._last_tab = self.tabs[0]
+        self._waits: list[str] = []
 
     def pane_of(self, kind: type[SomePane]) -> SomePane:
         return next(pane for pane in self.panes if isinstance(pane, kind))
@@ -117,8 +118,9 @@ class MainScreen(Screen[None]):
         yield Line(self._key_line, id="keys", classes="chrome")
 
     def _title_line(self, width: int) -> Content:
+        doing = self._waits[-1] if self._waits else ""
         return chrome.title_line(
-            self._navigator, self._state.options.path, width, self.pane.run_without_tasks
+            self._navigator, self._state.options.path, self._keys, width, self.pane.run_without_tasks, doing
         )
 
     def _tab_line(self, width: int) -> Content:
@@ -140,7 +142,8 @@ class MainScreen(Screen[None]):
 
     def _key_line(self, width: int) -> Content:
         if isinstance(self.focused, Input):
-            return chrome.key_line([("enter", "keep"), ("esc", "clear"), ("↑↓", "move")], [], width)
+            typing = [("enter", "keep"), (self._keys.while_typing("back"), "clear"), ("↑↓", "move")]
+            return chrome.key_line([(key, does) for key, does in typing if key], [], line(), width)
         # A pane's binding hides the screen's on the same key.
         by_key: dict[str, Binding] = {}
         for node in (self.pane, self):
@@ -149,8 +152,8 @@ class MainScreen(Screen[None]):
                     by_key.setdefault(self._keys.keys_of(binding)[0], binding)
         ordered = sorted(by_key, key=lambda key: _hint_order(by_key[key]))
         hints = [(key, by_key[key].description) for key in ordered if self._is_hinted(by_key[key])]
-        always = [(self._keys[name], name) for name in ("help", "quit")]
-        return chrome.key_line(hints, always, width)
+        always = [(self._keys["help"], "help"), (self._keys["quit"], "quit")]
+        return chrome.key_line(hints, always, self._news(), width)
 
     def _is_hinted(self, binding: Binding) -> bool:
         if binding.id != LinksPanel.ID:
@@ -195,6 +198,14 @@ class MainScreen(Screen[None]):
     def on_attention_requested(self, message: AttentionRequested) -> None:
         self.action_tab(message.pane)
 
+    def on_wait_began(self, message: WaitBegan) -> None:
+        self._waits.append(message.doing)
+        self.query_one("#title", Line).redraw()
+
+    def on_wait_ended(self, message: WaitEnded) -> None:
+        self._waits.remove(message.doing)
+        self.query_one("#title", Line).redraw()
+
     def on_pane_changed(self) -> None:
         self.sync()
 
@@ -215,6 +226,7 @@ class MainScreen(Screen[None]):
 
     def sync(self) -> None:
         self.pane.sync()
+        self.set_class(self.pane.shows_side, "with-side")
         for each in self.query(".chrome").results(Line):
             each.redraw()
 
@@ -222,7 +234,6 @@ class MainScreen(Screen[None]):
         self.pane = pane
         if pane in self.tabs:
             self._last_tab = pane
-        self.set_class(pane.WITH_SIDE, "with-side")
         self.query_one(ContentSwitcher).current = pane.ID
         self.sync()
         pane.take_focus()
@@ -322,7 +333,7 @@ class MainScreen(Screen[None]):
             run = loaded.run if navigator.stale else navigator.run
         if run:
             navigator.choose(baseline=run)
-            tell(self, "Pinned as the baseline. Any other run now opens compared with it.")
+            tell(self, "This run is now the baseline. Any other run that you open is compared with it.")
         self.sync()
 
     def action_per_step(self) -> None:
@@ -334,7 +345,7 @@ class MainScreen(Screen[None]):
 
     def action_interrupt(self) -> None:
         """A stray ctrl+c must not end a long sweep, so it only says how."""
-        tell(self, f"{self._keys['quit']} quits, and {self._keys['cancel']} cancels an experiment.")
+        tell(self, f"Press {self._keys['quit']} to quit, or {self._keys['cancel']} to cancel an experiment.")
 
     def action_export(self) -> None:
         if (table := self.pane.exportable()) is None:

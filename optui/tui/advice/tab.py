@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import VerticalScroll
+from textual.containers import Horizontal, VerticalScroll
 from textual.content import Content
 from textual.widgets import Static
 
 from optui.bench.matching import match_sequence
 from optui.output.table import RecordTable, Table, as_text
 from optui.output.text import plural
-from optui.tui.drawing import GOOD, KEY, MUTED, STRONG, line, lines
+from optui.tui.advice.rows import preview_rows
+from optui.tui.drawing import BUSY, GOOD, KEY, MUTED, STRONG, line, lines
 from optui.tui.shared.messages import (
     BenchRequested,
     MemoryRequested,
@@ -26,8 +27,10 @@ from optui.tui.shared.messages import (
 from optui.tui.shared.notices import tell, warn
 from optui.tui.shared.pane import Pane
 from optui.tui.shared.state import ScreenState
+from optui.tui.shared.waiting import waiting_text
 from optui.tui.widgets.grid import Grid
 from optui.tui.widgets.lines import Line
+from optui.tui.widgets.preview import Preview
 
 if TYPE_CHECKING:
     from optui.advice.model import Finding
@@ -46,12 +49,23 @@ class AdviceTab(Pane):
     def __init__(self, state: ScreenState) -> None:
         super().__init__(state)
         self._advice: Table | None = None
+        self._rows = Preview("finding-rows", "There are no rows to show.")
 
     def compose(self) -> ComposeResult:
         yield Grid(tone=lambda key, cell: "$secondary" if key == "rule" else "")
-        with VerticalScroll(classes="explanation", can_focus=False):
-            yield Static(id="finding")
+        with Horizontal(classes="details"):
+            with VerticalScroll(classes="explanation box", can_focus=False) as box:
+                box.border_title = line(("Finding", KEY))
+                yield Static(id="finding")
+            yield self._rows
         yield Line(self._status)
+
+    @property
+    def is_working(self) -> bool:
+        return self._rows.pending
+
+    def holds_back(self, binding: str | None) -> bool:
+        return False
 
     @property
     def finding(self) -> Finding | None:
@@ -66,18 +80,34 @@ class AdviceTab(Pane):
                 self.grid.show(advice.with_columns((rule, at_stake, finding)))
             elif self.grid.table:  # The findings on show are about another capture or step.
                 self.grid.show(RecordTable(self.grid.table.columns, ()))
+            self.grid.shrink_to_rows()
+        self._explain()
         self.redraw_lines()
 
     def _status(self, width: int) -> Content:
         if self._advice is None:
-            return line(
-                (" Looking for findings." if self.navigator.shown else " There is no capture yet.", MUTED)
-            )
-        count = plural(len(self._advice), "finding") if self._advice else "No rule found anything"
+            return line(" ", BUSY) if self.navigator.shown else line()
+        count = plural(len(self._advice), "finding") if self._advice else "No rule found anything."
         return self.with_notes(line(f" {count}"), width)
 
     def on_grid_moved(self) -> None:
-        self.query_one("#finding", Static).update(lines(self._explanation()))
+        self._explain()
+
+    def on_resize(self) -> None:
+        self._explain()
+
+    def _explain(self) -> None:
+        self.query_one("#finding", Static).update(lines(self._explanation() or self._why_no_finding()))
+        if (run := self.navigator.shown) and self.screen.has_class("wide"):
+            preview_rows(self._rows, self.finding, run)
+
+    def _why_no_finding(self) -> list[Content]:
+        if not self.navigator.shown:
+            return waiting_text(self.state)
+        if self._advice is None:
+            return [line(("Looking for findings…", STRONG))]
+        notes = [line(("· " + note, MUTED)) for note in self._advice.notes]
+        return [line(("No rule found anything to improve in this capture.", STRONG)), *notes]
 
     def _explanation(self) -> list[Content]:
         if not (finding := self.finding):

@@ -3,11 +3,13 @@
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, VerticalScroll
 from textual.message import Message
 from textual.widgets import Static
 
@@ -16,6 +18,7 @@ from optui.captures.model import Capture
 from optui.captures.runs import Run
 from optui.captures.vendor import next_command, parser_command, parser_warning, run_parser
 from optui.formats.source import State
+from optui.tui.captures.details import capture_facts, file_rows
 from optui.tui.dialogs.confirm import Confirmation, confirm
 from optui.tui.drawing import BAD, CAUTION, GOOD, KEY, MUTED, STRONG, line, lines
 from optui.tui.shared.messages import CaptureChosen, OperatorsRequested, PaneChanged, WorkFailed
@@ -23,7 +26,9 @@ from optui.tui.shared.notices import in_background, tell, warn
 from optui.tui.shared.on_demand import request_for
 from optui.tui.shared.pane import Pane
 from optui.tui.shared.state import ScreenState
+from optui.tui.shared.waiting import waiting_text
 from optui.tui.widgets.grid import Cell, Grid
+from optui.tui.widgets.preview import Preview
 
 _TONES = {State.READY: GOOD, State.BROKEN: BAD, State.EMPTY: MUTED, State.RAW: "$secondary"}
 
@@ -59,10 +64,22 @@ class CapturesTab(Pane):
         super().__init__(state)
         self._listed: list[Run] | None = None
         self._parsing: set[Path] = set()
+        self._files = Preview("capture-files", "There are no files to show.")
 
     def compose(self) -> ComposeResult:
         yield Grid(tone=_tone)
-        yield Static(classes="explanation")
+        with Horizontal(classes="details"):
+            with VerticalScroll(classes="explanation box", can_focus=False) as box:
+                box.border_title = line(("Capture", KEY))
+                yield Static(id="capture")
+            yield self._files
+
+    @property
+    def is_working(self) -> bool:
+        return self._files.pending
+
+    def holds_back(self, binding: str | None) -> bool:
+        return False
 
     @property
     def capture(self) -> Capture | None:
@@ -78,12 +95,21 @@ class CapturesTab(Pane):
             place = (before.path, before.rank) if before else None
             cursor = listed.index(place) if place and place in listed else None
             self.grid.show(capture_table(runs[::-1], self.state.options.root), cursor)
+            self.grid.shrink_to_rows()
+        self._describe()
 
     def on_grid_moved(self) -> None:
         self._explain()
 
+    def on_resize(self) -> None:
+        self._describe()
+
     def _explain(self) -> None:
-        rows = [line((f"No capture under {self.state.options.path} yet.", MUTED))]
+        self._describe()
+        self.post_message(PaneChanged())  # The key hints depend on the row.
+
+    def _describe(self) -> None:
+        rows = waiting_text(self.state)
         if capture := self.capture:
             keys = self.state.keys
             rows = [line((str(capture.path), STRONG)), line(capture.reason or "It is ready to read.")]
@@ -93,8 +119,11 @@ class CapturesTab(Pane):
                 rows.append(line(("The vendor's tool is running.", CAUTION)))
             elif self._can_parse(capture):
                 rows.append(line((keys["parse"], KEY), (" runs that command. It asks first.", MUTED)))
-        self.query_one(".explanation", Static).update(lines(rows))
-        self.post_message(PaneChanged())  # The key hints depend on the row.
+            rows += [line(), *capture_facts(capture, self.navigator.shown)]
+            if self.screen.has_class("wide"):
+                self._files.request(capture, "Files", partial(file_rows, capture))
+        self._files.set_class(capture is None, "unused")
+        self.query_one("#capture", Static).update(lines(rows))
 
     def _can_parse(self, capture: Capture) -> bool:
         return capture.path not in self._parsing and parser_command(capture) is not None

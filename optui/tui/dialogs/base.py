@@ -1,6 +1,6 @@
 """The frame that all dialogs share."""
 
-from typing import ClassVar, TypeVar
+from typing import ClassVar, Protocol, TypeVar, cast
 
 from textual import events
 from textual.app import ComposeResult
@@ -10,22 +10,33 @@ from textual.screen import ModalScreen
 
 from optui.output.text import clip
 from optui.tui.drawing import line
+from optui.tui.shared.keymap import Keymap
+from optui.tui.shared.state import ScreenState
 
 Answer = TypeVar("Answer")
+
+
+class _HasState(Protocol):
+    state: ScreenState
 
 
 class Dialog(ModalScreen[Answer | None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "close", "Close", id="close")]
 
-    def __init__(self, title: str, hint: str) -> None:
+    def __init__(self, title: str) -> None:
         super().__init__()
-        self._heading, self._hint = title, hint
+        self._heading = title
 
     def compose(self) -> ComposeResult:
+        hints = self.hints(cast(_HasState, self.app).state.keys)
         with Vertical(classes="frame") as frame:
             frame.border_title = line(clip(self._heading, 66))
-            frame.border_subtitle = line(self._hint)
+            frame.border_subtitle = line(" · ".join(f"{key} {does}" for key, does in hints if key))
             yield from self.compose_body()
+
+    def hints(self, keys: Keymap) -> list[tuple[str | None, str]]:
+        """Each key of the footer, with what it does. The arrows and Enter cannot be remapped in a dialog."""
+        raise NotImplementedError
 
     def compose_body(self) -> ComposeResult:
         raise NotImplementedError

@@ -11,6 +11,7 @@ from textual.widgets import OptionList, Static
 
 from optui.tui.dialogs.base import Dialog
 from optui.tui.drawing import line, lines
+from optui.tui.shared.keymap import Keymap
 
 
 class Confirmation(Dialog[bool]):
@@ -18,8 +19,11 @@ class Confirmation(Dialog[bool]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("n", "close", "No")]
 
     def __init__(self, title: str, about: Sequence[Content], yes: str) -> None:
-        super().__init__(title, "↑↓ choose · enter accept · esc cancel")
+        super().__init__(title)
         self.text, self._yes = lines(about), yes
+
+    def hints(self, keys: Keymap) -> list[tuple[str | None, str]]:
+        return [("↑↓", "choose"), ("enter", "accept"), (keys["close"], "cancel")]
 
     def compose_body(self) -> ComposeResult:
         with VerticalScroll(classes="about", can_focus=False):

@@ -11,6 +11,7 @@ from optui.matching import match
 from optui.tui.dialogs.base import Dialog
 from optui.tui.dialogs.prompt import SteadyInput
 from optui.tui.drawing import MUTED, line
+from optui.tui.shared.keymap import Keymap
 
 Value = TypeVar("Value")
 
@@ -27,12 +28,15 @@ class Picker(Dialog[tuple[Value]], Generic[Value]):
 
     def __init__(self, title: str, choices: Sequence[tuple[str, str, Value]], current: object = None) -> None:
         """Each choice is a label, a remark and a value."""
-        super().__init__(title, "type to search · enter choose · esc cancel")
+        super().__init__(title)
         self._choices, self._current = choices, current
         self._listed = list(choices)
 
+    def hints(self, keys: Keymap) -> list[tuple[str | None, str]]:
+        return [("↑↓", "move"), ("enter", "choose"), (keys.while_typing("close"), "cancel")]
+
     def compose_body(self) -> ComposeResult:
-        yield SteadyInput(placeholder="Search")
+        yield SteadyInput(placeholder="Type to search")
         options = OptionList(compact=True)
         options.can_focus = False
         yield options

@@ -11,6 +11,7 @@ from optui.errors import OptuiError, explain
 from optui.output.text import visible
 from optui.tui.dialogs.base import Dialog
 from optui.tui.drawing import BAD, CAUTION, line, lines
+from optui.tui.shared.keymap import Keymap
 
 
 class SteadyInput(Input):
@@ -33,8 +34,11 @@ class Prompt(Dialog[str]):
         check: Callable[[str], str | None] = lambda text: None,
     ) -> None:
         """`check` raises OptuiError to refuse the text, or gives a caution that does not block it."""
-        super().__init__(title, "enter accept · esc cancel")
+        super().__init__(title)
         self._value, self._about, self._check = value, about, check
+
+    def hints(self, keys: Keymap) -> list[tuple[str | None, str]]:
+        return [("enter", "accept"), (keys.while_typing("close"), "cancel")]
 
     def compose_body(self) -> ComposeResult:
         if self._about:

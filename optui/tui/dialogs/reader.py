@@ -11,6 +11,7 @@ from textual.widgets import Static
 
 from optui.tui.dialogs.base import Dialog
 from optui.tui.drawing import lines
+from optui.tui.shared.keymap import Keymap
 
 
 class Reader(Dialog[None]):
@@ -20,8 +21,11 @@ class Reader(Dialog[None]):
     ]
 
     def __init__(self, title: str, rows: Sequence[Content]) -> None:
-        super().__init__(title, "↑↓ scroll · y copy · esc close")
+        super().__init__(title)
         self.text = lines(rows)
+
+    def hints(self, keys: Keymap) -> list[tuple[str | None, str]]:
+        return [("↑↓", "scroll"), (keys["copy"], "copy"), (keys["close"], "close")]
 
     def compose_body(self) -> ComposeResult:
         with VerticalScroll():

@@ -21,7 +21,7 @@ from optui.output.table import Column, RecordTable, Table
 from optui.output.text import clip, duration, size
 from optui.profile.fields import Progress
 from optui.tui.dialogs.reader import Reader
-from optui.tui.drawing import BAD, CAUTION, KEY, MUTED, STRONG, bar, line, lines, sparkline
+from optui.tui.drawing import BAD, CAUTION, KEY, MUTED, STRONG, bar, line, lines, padded, sparkline
 from optui.tui.links.heat_map import HeatMap, Measure
 from optui.tui.shared.messages import LinksRequested
 from optui.tui.shared.on_demand import OnDemandPane
@@ -56,13 +56,15 @@ def _details(link: RankLink, width: int) -> list[Content]:
     rates = [volume.gb_per_s or 0 for _, volume in sorted(link.by_step.items())][-max(1, width - 40) :]
     if len(rates) > 1 and max(rates):
         spread = f"  {min(rates):,.1f} to {max(rates):,.1f} GB/s"
-        rows.append(line(("each step".ljust(15), MUTED), (sparkline(rates, max(rates)), "$primary"), spread))
+        rows.append(
+            line((padded("each step", 15), MUTED), (sparkline(rates, max(rates)), "$primary"), spread)
+        )
     fastest = max(volume.gb_per_s or 0 for volume in link.by_operation.values()) or 1
     for name, volume in sorted(link.by_operation.items(), key=lambda each: -each[1].time_us):
         rate = volume.gb_per_s or 0
         rows.append(
             line(
-                clip(name, 14).ljust(15),
+                padded(clip(name, 14), 15),
                 (bar(rate / fastest, max(4, width - 49)), BAD if link.is_slow else "$primary"),
                 f"{rate:7,.1f} GB/s",
                 (size(volume.bytes).rjust(11) + duration(volume.time_us).rjust(11), MUTED),

@@ -5,7 +5,7 @@ from textual.content import Content
 from optui.live.memory_view import MemoryView, PoolView
 from optui.output.table import MISSING
 from optui.output.text import clip, size
-from optui.tui.drawing import CAUTION, KEY, MUTED, Piece, line, lines, stacked
+from optui.tui.drawing import CAUTION, KEY, MUTED, Piece, line, lines, padded, stacked
 from optui.tui.widgets.shades import Shades
 
 _NAME, _SIZE = 10, 11
@@ -22,7 +22,7 @@ def pool_meters(memory: MemoryView, current: PoolView, width: int, shades: Shade
         fill = "$primary" if view is current else shades.tint("primary", 0.55)
         parts = {("█", fill): allocated, ("░", MUTED): max(0, (usage.peak_reserved_bytes or 0) - allocated)}
         name = f"{usage.name} {usage.device}" if has_devices and usage.device is not None else usage.name
-        label = (clip(name, _NAME - 1).ljust(_NAME), KEY if view is current else "")
+        label = (padded(clip(name, _NAME - 1), _NAME), KEY if view is current else "")
         meter = stacked(parts, full, max(1, width - _NAME - _SIZE))
         rows.append(line(label, *meter, size(usage.peak_bytes).rjust(_SIZE)))
     return lines(rows)
@@ -47,6 +47,6 @@ def step_meters(view: PoolView, width: int, height: int, shades: Shades) -> Cont
         tone = CAUTION if view.usage.grows_steadily and each.growth_bytes else MUTED
         meter = stacked(parts, full, max(1, width - _NAME - _SIZE))
         rows.append(
-            line(clip(f"step {each.step.number}", _NAME).ljust(_NAME), *meter, (growth.rjust(_SIZE), tone))
+            line(padded(clip(f"step {each.step.number}", _NAME), _NAME), *meter, (growth.rjust(_SIZE), tone))
         )
     return lines(rows)

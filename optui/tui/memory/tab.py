@@ -19,7 +19,7 @@ from optui.live.memory_view import MemoryView, MemoryViewer, PoolView
 from optui.live.on_demand import Focus, same_rank
 from optui.output.table import Table
 from optui.tui.dialogs.reader import Reader
-from optui.tui.drawing import BAD, BUSY, KEY, MUTED, STRONG, line, lines
+from optui.tui.drawing import BAD, BUSY, KEY, MUTED, STRONG, line, lines, padded
 from optui.tui.memory import tables
 from optui.tui.memory.chart import AXIS_WIDTH, Chart
 from optui.tui.memory.meters import pool_meters, step_meters
@@ -227,7 +227,7 @@ class MemoryTab(OnDemandPane[MemoryView]):
             self.redraw_lines()
         else:
             rows = [
-                line((each.title.ljust(15), STRONG), each.show(record[each.key])) for each in table.columns
+                line((padded(each.title, 15), STRONG), each.show(record[each.key])) for each in table.columns
             ]
             self.app.push_screen(Reader(self._list, rows))
 

@@ -12,6 +12,7 @@ from optui.output.table import Column, RecordTable, Table
 from optui.output.text import size
 from optui.tui.drawing import BAD, CAUTION, GOOD, MUTED, STRONG, line
 
+BASE = Column("base_bytes", "Base", "bytes", essential=True)
 CHANGE = Column("change_bytes", "Change", "byte_change", essential=True)
 _COMPONENT_COLUMNS = (
     Column("component", "Component", essential=True),
@@ -44,9 +45,10 @@ def headline(view: PoolView) -> list[Content]:
     usage = view.usage
     first = line((peak_reading(usage), STRONG))
     if view.baseline:
-        change = usage.peak_bytes - view.baseline.usage.peak_bytes
+        before = view.baseline.usage.peak_bytes
+        change = usage.peak_bytes - before
         amount = f"{size(abs(change))} {'above' if change > 0 else 'below'}" if change else "the same as"
-        first += line((f" The peak is {amount} the baseline's.", change_tone(change)))
+        first += line((f" The peak is {amount} the baseline's {size(before)}.", change_tone(change)))
     remarks = ((failure_reading(usage), f"bold {BAD}"), (growth_reading(usage), CAUTION))
     return [first, *(line((text, tone)) for text, tone in remarks if text)]
 
@@ -74,10 +76,11 @@ def owner_table(view: PoolView, time_ns: int) -> Table:
         elif column.key != "source" or any(record["source"] for record in records):
             columns.append(column)
         if column.key == "bytes_at_peak" and before:
-            columns.append(CHANGE)
+            columns += [BASE, CHANGE]
     for record in records:
         record["held_bytes"] = record["bytes_at_peak"]
-        record[CHANGE.key] = record["held_bytes"] - before.get(record["who"], Holding()).held_bytes
+        record[BASE.key] = before.get(record["who"], Holding()).held_bytes
+        record[CHANGE.key] = record["held_bytes"] - record[BASE.key]
     return RecordTable(columns, records, [doubt] if doubt else [])
 
 
@@ -86,9 +89,10 @@ def step_table(view: PoolView) -> Table:
 
     records, columns = list(step_records(view.usage)), list(STEP_COLUMNS)
     if view.baseline:
-        columns.insert(2, CHANGE)
+        columns[2:2] = [BASE, CHANGE]
         for record, before in zip(records, view.baseline.usage.steps, strict=False):
             if record["peak_bytes"] is not None and before.peak_bytes is not None:
+                record[BASE.key] = before.peak_bytes
                 record[CHANGE.key] = record["peak_bytes"] - before.peak_bytes
     return RecordTable(columns, records)
 
@@ -98,10 +102,11 @@ def pool_table(memory: MemoryView) -> Table:
 
     records = []
     for view in memory.pools:
-        change = view.usage.peak_bytes - view.baseline.usage.peak_bytes if view.baseline else None
-        records.append(pool_record(view.usage) | {CHANGE.key: change})
+        before = view.baseline.usage.peak_bytes if view.baseline else None
+        change = None if before is None else view.usage.peak_bytes - before
+        records.append(pool_record(view.usage) | {BASE.key: before, CHANGE.key: change})
     _rank, device, pool, allocated, *others = POOL_COLUMNS
-    columns = (pool, device, allocated, CHANGE, *others)
+    columns = (pool, device, allocated, BASE, CHANGE, *others)
     return RecordTable(
         [each for each in columns if any(row[each.key] is not None for row in records)], records
     )

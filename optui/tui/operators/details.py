@@ -11,14 +11,14 @@ from optui.analysis.query import GroupKey
 from optui.analysis.work import bytes_moved, matmul_flops, matmul_mode, message_bytes
 from optui.hardware.chip import Chip
 from optui.live.snapshot import LoadedRun, Snapshot
-from optui.output.language import translate
 from optui.output.table import MISSING, Record
 from optui.output.text import duration, plural
 from optui.profile.fields import EXTRA, PMU
-from optui.tui.drawing import BAD, CAUTION, GOOD, MUTED, bar, heading, line
+from optui.tui.drawing import BAD, CAUTION, GOOD, MUTED, bar, heading, line, right_aligned
 from optui.tui.operators.listing import OperatorRow, RowKind
 from optui.tui.shared.fields import field, fields
 from optui.tui.shared.places import place_fields, stack_lines
+from optui.tui.widgets.readable import readable_title, readable_value
 
 VERDICT_TONES = {"faster": GOOD, "slower": BAD}
 _BAR_WIDTH = 20
@@ -165,7 +165,7 @@ def by_rank(key: GroupKey, snapshot: Snapshot) -> list[Content]:
                 )
             )
     if snapshot.ranks_pending:
-        rows.append(line((f"{snapshot.ranks_pending} more are being read.", MUTED)))
+        rows.append(line((f"Reading {plural(snapshot.ranks_pending, 'more rank')}…", MUTED)))
     return rows
 
 
@@ -173,7 +173,7 @@ def _comparison_details(compared: OperatorRow, comparison: Comparison) -> list[C
     grouping, row = compared.grouping, compared.fields
 
     def sides(label: str, *cells: str, style: str = "") -> Content:
-        return field(label, ("".join(cell.rjust(15) for cell in cells), style))
+        return field(label, ("".join(right_aligned(cell, 15) for cell in cells), style))
 
     rows = [
         *fields(grouping.key_columns, row),
@@ -184,10 +184,11 @@ def _comparison_details(compared: OperatorRow, comparison: Comparison) -> list[C
         if column.numeric and f"base_{column.key}" in row:
             before, after = row[f"base_{column.key}"], row[column.key]
             change = f"{(after - before) / before:+.1%}" if before and after is not None else MISSING
-            rows.append(sides(translate(column.title), column.show(before), column.show(after), change))
-    spread = "no call repeats, so it is unknown" if row["spread_us"] is None else duration(row["spread_us"])
+            values = [readable_value(column, value) for value in (before, after)]
+            rows.append(sides(readable_title(column), *values, change))
+    spread = "Unknown, because no call repeats" if row["spread_us"] is None else duration(row["spread_us"])
     rows += [line(""), field("Verdict", (row["verdict"], VERDICT_TONES.get(row["verdict"], "")))]
-    rows += [field("Status", row["status"]), field("Its own spread", spread)]
+    rows += [field("Status", row["status"]), field("Spread between calls", spread)]
     if comparison.per_step:
         rows.append(line(("Counts and totals are per step.", MUTED)))
     names = comparison.names_behind(grouping, compared.key)

@@ -1,23 +1,23 @@
 """The lines of text around the operator table."""
 
-from pathlib import Path
-
 from textual.content import Content
 
 from optui.analysis.groupings import GROUPINGS, GROUPINGS_BY_KEY
 from optui.analysis.query import OUTSIDE_STEPS, GroupKey
-from optui.formats.source import State
 from optui.live.navigator import NavigatorView
 from optui.output.language import translate
 from optui.output.table import MISSING
 from optui.output.text import clip, duration, plural
 from optui.tui.drawing import BAD, CAUTION, GOOD, KEY, MUTED, SERIES, STRONG, bar, clickable, line
 from optui.tui.operators.listing import OperatorListing, TimeChange, TimeTotal
+from optui.tui.operators.typed import with_unit
+from optui.tui.shared.collectives import for_platform
 from optui.tui.shared.keymap import Keymap
 from optui.tui.widgets.lines import spread
+from optui.tui.widgets.readable import SHAPE_FIELDS, readable_shapes, readable_title
 
 
-def grouping_strip(active: str, keys: Keymap, width: int) -> Content:
+def grouping_strip(active: str, keys: Keymap, navigator: NavigatorView, width: int) -> Content:
     """Where the labels do not fit, those farthest from the active one give way first."""
     groupings = {
         number: GROUPINGS[active if active in names else names[0]]
@@ -27,7 +27,7 @@ def grouping_strip(active: str, keys: Keymap, width: int) -> Content:
     def strip(labels: dict[str, str], gap: str) -> Content:
         items = []
         for number, grouping in groupings.items():
-            key, label = keys[f"group_{number}"], labels[number]
+            key, label = keys[f"group_{number}"], for_platform(labels[number], navigator)
             if grouping.key == active:
                 item = line((f" {key} {label} ", "bold reverse $primary"))
             else:
@@ -96,13 +96,14 @@ def status_line(listing: OperatorListing) -> Content:
     text = line(f" {listed:,} of " if listed < view.available else " ", plural(view.available, "row"))
     parts = []
     if listing.has_bad_number:
-        parts.append(line(("numbers take >100, <5 or 10..20", BAD)))
+        parts.append(line(("Type a number such as >100, <5 or 10..20", BAD)))
     if view.near:
         parts.append(line(("near matches", f"bold {CAUTION}")))
     if query.within:
         parts.append(_group_label(query.within))
-    titles = {column.key: translate(column.title) for column in view.table.columns}
-    asked = [("search", query.search), *((titles.get(key, key), value) for key, value in query.filters)]
+    columns = {column.key: column for column in listing.table.columns}
+    asked = [("search", query.search)]
+    asked += [(readable_title(columns[key]), with_unit(columns[key], value)) for key, value in query.filters]
     parts += [line(f"{name} ~ ", (value, KEY)) for name, value in asked if value]
     if query.top:
         parts.append(line(f"top {query.top:,}"))
@@ -112,34 +113,7 @@ def status_line(listing: OperatorListing) -> Content:
 def _group_label(key: GroupKey) -> Content:
     if key == OUTSIDE_STEPS:
         return line(("outside any step", STRONG))
-    values = " · ".join(value or MISSING for _, value in key)
+    values = " · ".join(
+        readable_shapes(value) if value and name in SHAPE_FIELDS else value or MISSING for name, value in key
+    )
     return line("in ", (clip(values, 44), STRONG))
-
-
-def waiting_text(navigator: NavigatorView, path: Path, keys: Keymap) -> list[Content]:
-    """Why there is no table yet."""
-    snapshot = navigator.snapshot
-    captures = [capture for run in navigator.runs for capture in run.captures]
-    if snapshot.error:
-        return [line(("The capture cannot be read.", f"bold {BAD}")), line(snapshot.error)]
-    if navigator.cancelled:
-        return [
-            line(("Loading was cancelled.", STRONG)),
-            line("Press ", (keys["pick_run"], KEY), " to choose a run."),
-        ]
-    if not navigator.scanned or any(capture.source for capture in captures):
-        return [
-            line((f"Reading {path}", STRONG)),
-            line((bar(snapshot.progress or 0, 30), "$primary on $panel")),
-        ]
-    if not captures:
-        where = f"in {path}" if path.exists() else f"in {path}, which does not exist yet"
-        hint = "Point your profiler at it. Tables appear as soon as a capture is parsed."
-        return [line((f"Waiting for a capture {where}", STRONG)), line((hint, MUTED))]
-    newest = captures[-1]
-    tone = BAD if newest.state is State.BROKEN else CAUTION
-    return [
-        line(("The newest capture is ", STRONG), (newest.state, f"bold {tone}")),
-        line(newest.reason),
-        line((keys["captures"], KEY), (" lists every capture, with the command that moves it on.", MUTED)),
-    ]

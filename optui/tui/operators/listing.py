@@ -12,6 +12,7 @@ from optui.errors import OptuiError
 from optui.live.snapshot import LoadedRun
 from optui.output.table import Record, Table
 from optui.tui.operators.level import Level
+from optui.tui.operators.typed import as_recorded
 
 if TYPE_CHECKING:
     from optui.analysis.diff import Comparison
@@ -100,13 +101,15 @@ def build_listing(run: LoadedRun, level: Level) -> OperatorListing:
     # The first column stays even if it is empty, since the table is drawn around it.
     first, *others = whole.table.columns
     columns = [first, *(column for column in others if column.key not in run.empty_fields)]
+    # A change means little without the value that it started from.
+    columns = [replace(each, essential=True) if each.key == "base_total_us" else each for each in columns]
     query = level.query([column.key for column in columns])
-    applied = query
+    applied = as_recorded(query, columns)
     try:
-        view, has_bad_number = source.view(query), False
+        view, has_bad_number = source.view(applied), False
     except OptuiError:
-        on_text = tuple((key, text) for key, text in query.filters if not whole.column(key).numeric)
-        applied = replace(query, filters=on_text)
+        on_text = tuple((key, text) for key, text in applied.filters if not whole.column(key).numeric)
+        applied = replace(applied, filters=on_text)
         view, has_bad_number = source.view(applied), True
     table = view.table.with_columns(columns)
     place = level.cursors.get(level.grouping)

@@ -17,20 +17,21 @@ from optui.bench.matching import WorkloadMatch, match_operator
 from optui.hardware.chip import Chip
 from optui.live.latest_work import LatestWork, WorkResult
 from optui.live.snapshot import LoadedRun
-from optui.output.language import translate
 from optui.output.table import Table
 from optui.tui.dialogs.picker import Picker, choose
 from optui.tui.dialogs.reader import Reader
 from optui.tui.drawing import BAD, BUSY, GOOD, MUTED, line, lines
 from optui.tui.operators.level import CursorPlace, Level, SortOrder
-from optui.tui.operators.lines import grouping_strip, status_line, summary_line, waiting_text
+from optui.tui.operators.lines import grouping_strip, status_line, summary_line
 from optui.tui.operators.listing import OperatorListing, OperatorRow, RowKind, build_listing
+from optui.tui.operators.typed import filter_label
 from optui.tui.shared.host_wait import host_wait_lines
 from optui.tui.shared.messages import BenchRequested, HostRequested, OperatorsRequested, WorkFailed
 from optui.tui.shared.notices import warn
 from optui.tui.shared.pane import Pane
 from optui.tui.shared.state import ScreenState
 from optui.tui.shared.step_change import step_change_line
+from optui.tui.shared.waiting import waiting_text
 from optui.tui.widgets.grid import Cell, Grid
 from optui.tui.widgets.lines import Line
 from optui.tui.widgets.typing_bar import TypingBar
@@ -111,7 +112,7 @@ class OperatorsTab(Pane):
         return self._levels[-1]
 
     def compose(self) -> ComposeResult:
-        yield Line(lambda width: grouping_strip(self.level.grouping, self.state.keys, width), id="groupings")
+        yield Line(self._groupings, id="groupings")
         yield Line(self._step_change, id="step-change")
         yield Static(id="waiting")
         yield Grid(id="operator-grid", tone=_tone, column_cursor=True)
@@ -122,6 +123,9 @@ class OperatorsTab(Pane):
     def on_unmount(self) -> None:
         self._lister.stop()
         self._lookup.stop()
+
+    def _groupings(self, width: int) -> Content:
+        return grouping_strip(self.level.grouping, self.state.keys, self.navigator, width)
 
     def _step_change(self, width: int) -> Content:
         change = self._run.step_change if self._run else None
@@ -174,7 +178,7 @@ class OperatorsTab(Pane):
     def _show_waiting(self) -> None:
         text = []
         if self.navigator.shown is None:
-            text = waiting_text(self.navigator, self.state.options.path, self.state.keys)
+            text = waiting_text(self.state)
         elif self._lacks_host:
             number = next(key for key, names in GROUPINGS_BY_KEY.items() if self._levels[0].grouping in names)
             text = host_wait_lines(self.navigator, self.state.keys[f"group_{number}"])
@@ -260,10 +264,7 @@ class OperatorsTab(Pane):
 
     def action_filter(self) -> None:
         if column := self.grid.column:
-            hint = " (>100, <5, 10..20)" if column.numeric else ""
-            self._start_typing(
-                column.key, translate(column.title) + hint, self.level.filters.get(column.key, "")
-            )
+            self._start_typing(column.key, filter_label(column), self.level.filters.get(column.key, ""))
 
     def _start_typing(self, key: str, label: str, text: str) -> None:
         self._typing = key

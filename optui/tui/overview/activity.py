@@ -9,7 +9,7 @@ from textual.content import Content
 
 from optui.live.snapshot import LoadedRun
 from optui.output.text import duration
-from optui.tui.drawing import KEY, MUTED, line, lines, sparkline
+from optui.tui.drawing import KEY, MUTED, line, lines, padded, sparkline
 from optui.tui.shared.time_view import TimeView
 from optui.tui.widgets.lines import spread
 
@@ -50,8 +50,8 @@ class Activity(TimeView):
             scale += line(("   window ", MUTED), (duration((window[1] - window[0]) / 1000), KEY))
         return lines(
             [
-                line((" Compute".ljust(LABEL_WIDTH), MUTED), (computing, "$primary on $surface")),
-                line((" Comm.".ljust(LABEL_WIDTH), MUTED), (communicating, "$warning on $surface")),
+                line((padded(" Compute", LABEL_WIDTH), MUTED), (computing, "$primary on $surface")),
+                line((padded(" Comm.", LABEL_WIDTH), MUTED), (communicating, "$warning on $surface")),
                 line(" " * LABEL_WIDTH, ("".join(ruler), "$accent")),
                 spread(scale, line((self.time_text(int(edges[-1])) + " ", MUTED)), width),
             ]

@@ -4,7 +4,7 @@ from textual.content import Content
 
 from optui.analysis.step_change import StepChange, StepPart
 from optui.profile.step_times import Part
-from optui.tui.drawing import KEY, MUTED, line, lines, stacked
+from optui.tui.drawing import KEY, MUTED, line, lines, padded, stacked
 from optui.tui.overview.rows import GLYPHS
 from optui.tui.shared.keymap import Keymap
 from optui.tui.shared.step_change import step_change_line
@@ -34,7 +34,7 @@ def change_lines(change: StepChange, keys: Keymap, width: int) -> Content:
 
     def bar(label: str, times: dict[StepPart, float]) -> Content:
         parts = {GLYPHS[drawn]: times[part] for part, drawn in _DRAWN_AS.items()}
-        return line((f" {label}".ljust(_LABEL_WIDTH), MUTED), *stacked(parts, longest_us, room))
+        return line((padded(f" {label}", _LABEL_WIDTH), MUTED), *stacked(parts, longest_us, room))
 
     return lines(
         [step_change_line(change, width), bar("baseline", change.before), bar("now", change.after) + hint]

@@ -14,7 +14,7 @@ from optui.analysis.query import Scope
 from optui.analysis.ranks import RankSummary, find_straggler, rank_totals
 from optui.analysis.readings import ExplainedRank, idlest_rank, readings, with_queued_time
 from optui.output.table import Column, RecordTable, Table
-from optui.output.text import duration
+from optui.output.text import duration, plural
 from optui.profile.step_times import FROM_TASKS, Part, StepTimes
 from optui.tui.drawing import CAUTION, MUTED, STRONG, Piece, line, sparkline, stacked
 
@@ -30,12 +30,12 @@ GLYPHS = {
 }
 _COLUMNS = (
     Column("bar", "Where the time goes", "number", essential=True),
-    Column("span_ms", "Span(ms)", "number", 2, essential=True),
+    Column("span_ms", "Span(ms)", "milliseconds", 2, essential=True),
     Column("remark", "Reading", essential=True),
-    Column("computing_ms", "Computing", "number", 2),
-    Column("exposed_communication_ms", "Exposed", "number", 2),
-    Column("overlapped_ms", "Overlapped", "number", 2),
-    Column("free_ms", "Free", "number", 2),
+    Column("computing_ms", "Computing", "milliseconds", 2),
+    Column("exposed_communication_ms", "Exposed", "milliseconds", 2),
+    Column("overlapped_ms", "Overlapped", "milliseconds", 2),
+    Column("free_ms", "Free", "milliseconds", 2),
 )
 
 
@@ -153,7 +153,7 @@ def headline(
     if straggler := find_straggler(ranks, scope):
         rows.append(line((straggler.text, CAUTION)))
     if pending:
-        rows.append(line((f"{pending} more ranks are being read.", MUTED)))
+        rows.append(line((f"Reading {plural(pending, 'more rank')}…", MUTED)))
     return rows
 
 

@@ -21,9 +21,10 @@ from optui.live.snapshot import Snapshot
 from optui.output.table import MISSING, Table
 from optui.output.text import clip, duration
 from optui.profile.step_times import FROM_TASKS, StepTimes
-from optui.tui.drawing import BUSY, KEY, MUTED, Piece, line, lines
+from optui.tui.drawing import BUSY, KEY, MUTED, Piece, line, lines, padded
 from optui.tui.overview.activity import LABEL_WIDTH, Activity
 from optui.tui.overview.baseline import change_lines
+from optui.tui.overview.findings import finding_lines
 from optui.tui.overview.idle import idle_heading, idle_table, idle_tone, is_explained
 from optui.tui.overview.rows import BarRow, Breakdown, bars_table, headline, legend, step_times
 from optui.tui.shared.host_wait import host_wait_lines
@@ -40,6 +41,7 @@ from optui.tui.shared.messages import (
 from optui.tui.shared.notices import tell, warn
 from optui.tui.shared.pane import Pane
 from optui.tui.shared.state import ScreenState
+from optui.tui.shared.waiting import waiting_text
 from optui.tui.widgets.grid import Cell, Grid, Painter
 from optui.tui.widgets.lines import Line
 
@@ -128,7 +130,7 @@ class OverviewTab(Pane):
         )
 
     def compose(self) -> ComposeResult:
-        yield Static(line(("There is no capture to show yet.", MUTED)), classes="headline")
+        yield Static(classes="headline")
         yield Line(self._against_baseline, id="step-bars")
         yield Line(self._step_times)
         yield Grid(tone=_tone, painters={"bar": Painter(_stacked_bar, 0.3)}, shares_tab=True)
@@ -137,6 +139,13 @@ class OverviewTab(Pane):
         yield Line(self._gap_lines, id="gaps")
         yield Line(self._idle_heading, id="idle-heading")
         yield self._idle_grid
+        yield Line(self._findings, id="top-findings")
+
+    def _findings(self, width: int) -> Content:
+        if not self._snapshot.shown:
+            return line()
+        height = self.query_one("#top-findings").size.height
+        return finding_lines(self._snapshot.advice, self.state.keys["advice"], height)
 
     def on_unmount(self) -> None:
         self._measuring.stop()
@@ -152,6 +161,7 @@ class OverviewTab(Pane):
         before, snapshot = self._snapshot, self.navigator.snapshot
         self._snapshot = snapshot
         if not (run := snapshot.shown):
+            self.query_one(".headline", Static).update(lines(waiting_text(self.state)))
             return
         if run is not before.shown:
             self.set_class(run.step_change is not None, "compared")
@@ -174,8 +184,7 @@ class OverviewTab(Pane):
         elif self._idle_grid.has_focus:
             self.take_focus()
         self.set_class(is_explained(idle), "explained")
-        # The bars take no more room than they need, and the causes get the rest.
-        self.grid.styles.max_height = len(self.grid.table or ()) + 1 if is_explained(idle) else None
+        self._idle_grid.shrink_to_rows()
 
     def _idle_heading(self, width: int) -> Content:
         run, idle, key = self._snapshot.shown, self._snapshot.idle, self.state.keys["idle_causes"]
@@ -223,6 +232,7 @@ class OverviewTab(Pane):
         rows = headline(snapshot.ranks, own, scope, snapshot.ranks_pending, snapshot.idle)
         self.query_one(".headline", Static).update(lines(rows))
         self.grid.show(bars_table(snapshot.ranks, own_ranks[0], scope, self._breakdown, snapshot.idle))
+        self.grid.shrink_to_rows()
 
     def _against_baseline(self, width: int) -> Content:
         run = self._snapshot.shown
@@ -252,7 +262,7 @@ class OverviewTab(Pane):
             listed = [each for each in listed if each[0] == self._gap]
         return lines(
             line(
-                (("" if index != listed[0][0] else " Idle").ljust(LABEL_WIDTH), MUTED),
+                (padded("" if index != listed[0][0] else " Idle", LABEL_WIDTH), MUTED),
                 (duration(gap.duration_ns / 1000).rjust(10), KEY if index == self._gap else ""),
                 "  " + clip(gap.before or MISSING, room),
                 (" → ", MUTED),
@@ -355,7 +365,8 @@ class OverviewTab(Pane):
     def action_mark(self) -> None:
         if self.activity and (window := self.activity.mark()):
             self.post_message(ScopeChosen(replace(self.navigator.choice.scope, window_ns=window)))
-            tell(self, "The operator tables now cover this window. Escape clears it.")
+            key = self.state.keys["back"]
+            tell(self, f"The operator tables now cover this window. Press {key} to clear it.")
         self.redraw_lines()
 
     def action_next_gap(self) -> None:

@@ -1,12 +1,13 @@
 """One arm on a page of its own: why it failed, or its metrics, its limits and its command."""
 
+from rich.cells import cell_len
 from textual.content import Content
 
 from optui.experiments.conclusion import describe_check
 from optui.experiments.limits import Fit
 from optui.experiments.standing import Standing
 from optui.output.text import figure
-from optui.tui.drawing import BAD, CAUTION, GOOD, MUTED, heading, line
+from optui.tui.drawing import BAD, CAUTION, GOOD, MUTED, heading, line, padded
 
 _TONES = {Fit.MET: GOOD, Fit.UNSURE: CAUTION, Fit.BROKEN: BAD}
 
@@ -23,10 +24,10 @@ def arm_page(row: Standing) -> list[Content]:
     if row.command:
         page += [*heading("Command"), line(row.command)]
     if row.medians:
-        width = max(map(len, row.medians))
+        width = max(map(cell_len, row.medians))
         page += heading(f"Medians of {len(row.values)} runs")
         page += [
-            line((name.ljust(width), MUTED), figure(value).rjust(12)) for name, value in row.medians.items()
+            line((padded(name, width), MUTED), figure(value).rjust(12)) for name, value in row.medians.items()
         ]
     if row.failures:
         page += [*heading("Last failure"), *failure_page(row)]

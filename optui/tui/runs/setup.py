@@ -19,7 +19,7 @@ from optui.experiments.workload import WorkloadExecutor
 from optui.serving.load_spec import LoadSpec
 from optui.tui.dialogs.picker import Picker, choose
 from optui.tui.dialogs.prompt import Prompt, ask
-from optui.tui.drawing import KEY, MUTED, line, lines
+from optui.tui.drawing import KEY, MUTED, line, lines, padded
 from optui.tui.options import ExampleServer
 from optui.tui.shared.messages import PaneChanged
 from optui.tui.shared.notices import reporting_errors
@@ -105,7 +105,7 @@ class RunSetup:
             ("Metric", self._describe_metric()),
             ("Staged", staged),
         )
-        return lines(line((f" {label}".ljust(10), MUTED), text) for label, text in rows)
+        return lines(line((padded(f" {label}", 10), MUTED), text) for label, text in rows)
 
     def _describe_server(self) -> str:
         if not (server := self.job.server):
@@ -168,7 +168,12 @@ class RunSetup:
         def picked(name: str | None) -> None:
             if name is None:
                 about = [
-                    line(("No shell runs it. {out} and $OPTUI_PROF_DIR are each trial's own folder.", MUTED))
+                    line(
+                        (
+                            "No shell runs it. {out} and $OPTUI_PROF_DIR name each trial's own folder.",
+                            MUTED,
+                        )
+                    )
                 ]
                 now = shlex.join(self.job.command)
                 ask(

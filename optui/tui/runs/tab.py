@@ -2,20 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
 from typing import ClassVar
 
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
-from textual.containers import Horizontal
+from textual.binding import BindingType
+from textual.containers import Horizontal, Vertical
 from textual.content import Content
 from textual.message import Message
-from textual.widgets import Log
+from textual.widgets import Static
 
-from optui.captures.discovery import discover
-from optui.captures.runs import Run, group_runs
-from optui.captures.selection import newest_readable
-from optui.errors import OptuiError
 from optui.experiments.executor import describe
 from optui.experiments.experiment import Experiment, Plan
 from optui.experiments.leaderboard import baseline_row, deciding_row, standings
@@ -27,15 +23,18 @@ from optui.experiments.tables import results_table
 from optui.experiments.tradeoff import Tradeoff, tradeoff
 from optui.experiments.workload import WorkloadExecutor
 from optui.output.table import Table
-from optui.output.text import visible
 from optui.tui.dialogs.picker import Picker, choose
 from optui.tui.dialogs.reader import Reader
 from optui.tui.dialogs.sweep import ask_command_sweep
 from optui.tui.drawing import KEY, MUTED, line
+from optui.tui.runs.bindings import RUNS_KEYS
 from optui.tui.runs.details import arm_page, failure_page
 from optui.tui.runs.menus import SetupMenus
 from optui.tui.runs.plot import draw_plot, plot_legend
 from optui.tui.runs.setup import RunSetup
+from optui.tui.runs.trial_captures import TrialRunsFound, find_trial_runs
+from optui.tui.runs.trial_log import TrialLog
+from optui.tui.runs.welcome import how_to_start, past_experiments, recent_rows
 from optui.tui.shared.leaderboard import (
     leaderboard_grid,
     leaderboard_table,
@@ -49,14 +48,12 @@ from optui.tui.shared.messages import (
     TrialChosen,
     WorkFailed,
 )
-from optui.tui.shared.notices import in_background, reporting_errors, tell, warn
+from optui.tui.shared.notices import in_background, reporting_errors, tell, warn, with_progress
 from optui.tui.shared.pane import Pane
 from optui.tui.shared.state import ScreenState
 from optui.tui.widgets.lines import Line
+from optui.tui.widgets.preview import Preview
 
-_LOG_LINES = 2000
-_LOG_REFRESH_S = 0.25
-_HISTORY_SHOWN = 200
 _OFFER_SHOWN_S = 15
 
 
@@ -75,40 +72,12 @@ class UnfinishedSweepsRead(Message, bubble=False):
     sweeps: list[Experiment]
 
 
-@dataclass
-class TrialRunsFound(Message, bubble=False):
-    run: Run
-    baseline: Run | None
-    go_there: bool
-
-
 class RunsTab(Pane):
     ID = "runs"
     TITLE = "Runs"
     KEY = "U"
     WITH_SIDE = True
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding(
-            "enter", "open", "compare", tooltip="Compare this arm's capture with the baseline's", id="open"
-        ),
-        Binding("t", "tune", "tune", tooltip="Search for the best of several values", id="tune"),
-        Binding("w", "workload", "workload", tooltip="Choose the command", id="workload"),
-        Binding("m", "measuring", "metric", tooltip="Choose the metrics, limits and repeats", id="measuring"),
-        Binding("s", "server", "server", tooltip="Set up a server, its load and its limits", id="server"),
-        Binding(
-            "a",
-            "parameters",
-            show=False,
-            tooltip="Stage flags, keys of a JSON config, or a load",
-            id="parameters",
-        ),
-        Binding("i", "inspect", show=False, tooltip="Show this arm's metrics and limits", id="inspect"),
-        Binding("d", "deploy", "deploy", tooltip="Copy this arm's command", id="deploy"),
-        Binding("v", "plot", show=False, tooltip="Show or hide the plot", id="plot"),
-        Binding("H", "history", "history", tooltip="Open an earlier experiment", id="history"),
-        Binding("shift+up", "scroll_log(-1)", show=False, tooltip="Scroll the log back", id="log_up"),
-        Binding("shift+down", "scroll_log(1)", show=False, tooltip="Scroll the log on", id="log_down"),
-    ]
+    BINDINGS: ClassVar[list[BindingType]] = RUNS_KEYS
 
     def __init__(self, state: ScreenState) -> None:
         super().__init__(state)
@@ -121,21 +90,35 @@ class RunsTab(Pane):
         self._interrupted: Experiment | None = None
         self._drawn: Experiment | None = None
         self._live = False
-        self._log_cursor = 0
-        self._log_follows = True
+        self._trial_log = TrialLog(state.slot)
+        self._recent = Preview("recent", "No experiment has been stored yet.")
 
     def compose(self) -> ComposeResult:
         yield Line(self.setup.summary, id="setup")
         yield leaderboard_grid()
         yield Line(self._status)
-        log = Log(max_lines=_LOG_LINES, auto_scroll=False)
-        log.can_focus = False
         with Horizontal(id="runs-lower"):
             yield Line(self._plot, id="tradeoff", classes="box")
-            yield log
+            yield self._trial_log
+        with Vertical(id="runs-welcome"):
+            steps = Static(how_to_start(self.state.keys), id="how-to-start", classes="box")
+            steps.border_title = line(("How to start", KEY))
+            yield steps
+            yield self._recent
+
+    @property
+    def shows_side(self) -> bool:
+        """The metrics of a server and the plot need the whole width."""
+        return not (self.experiment and (self.experiment.subject.serves or self._tradeoff))
+
+    @property
+    def is_working(self) -> bool:
+        return self._recent.pending
+
+    def holds_back(self, binding: str | None) -> bool:
+        return False
 
     def on_mount(self) -> None:
-        self._log_timer = self.set_interval(_LOG_REFRESH_S, self._drain_log, pause=True)
         self.call_after_refresh(self._look_for_unfinished_sweeps)
 
     def _plot(self, width: int) -> Content:
@@ -159,7 +142,7 @@ class RunsTab(Pane):
     def _status(self, width: int) -> Content:
         keys = self.state.keys
         if not (experiment := self.experiment):
-            return line((" No experiment yet. ", MUTED), (keys["rerun"], KEY), (" runs one.", MUTED))
+            return line((" There is no experiment yet. ", MUTED), (keys["rerun"], KEY), (" runs one.", MUTED))
         if self._live:
             return line(" ", progress_line(experiment, self.state.slot.doing, keys["cancel"]))
         text = line(" ", verdict_line(experiment))
@@ -186,15 +169,12 @@ class RunsTab(Pane):
                 line((f"↑ {self._tradeoff.y_metric}", KEY)),
                 plot_legend(self._tradeoff),
             )
+        self.set_class(self.experiment is None, "unstarted")
+        if self.experiment is None:
+            history = self.state.slot.history
+            self._recent.request(history, "Recent experiments", partial(recent_rows, history))
         self.set_class(bool(self._tradeoff) and self._wants_plot, "plotted")
         self.redraw_lines()
-
-    def _drain_log(self) -> None:
-        fresh, self._log_cursor = self.state.slot.log.since(self._log_cursor)
-        if fresh:
-            log = self.query_one(Log).write_lines([" " + visible(text.expandtabs()) for text in fresh])
-            if self._log_follows:
-                log.scroll_end(animate=False, x_axis=False)
 
     def notes(self) -> Sequence[str]:
         return self.grid.table.notes if self.grid.table else ()
@@ -225,17 +205,14 @@ class RunsTab(Pane):
             lambda ending: self.post_message(ExperimentEnded(ending)),
         )
         self.experiment = runner.experiment
-        self._live = self._log_follows = True
-        self._log_cursor = log_cursor
-        self.query_one(Log).clear()
-        self._log_timer.resume()
+        self._live = True
+        self._trial_log.follow_from(log_cursor)
         self.post_message(AttentionRequested(self.ID))
 
     def on_experiment_ended(self, message: ExperimentEnded) -> None:
         experiment = message.ending
         self._live = False
-        self._drain_log()
-        self._log_timer.pause()
+        self._trial_log.finish()
         self.state.slot.release()
         if isinstance(experiment, Exception):
             self.post_message(WorkFailed(experiment))
@@ -262,7 +239,7 @@ class RunsTab(Pane):
             return
         self.app.copy_to_clipboard(self._row.command)
         if not self._row.is_feasible:
-            warn(self, "This arm failed, or is not shown to meet the limits.")
+            warn(self, "This arm failed, or the trials do not show that it meets the limits.")
 
     def action_open(self) -> None:
         if not (self.experiment and (row := self._row)):
@@ -274,23 +251,12 @@ class RunsTab(Pane):
         elif self.experiment.subject.serves or len(row.medians) > 1:
             self.action_inspect()
         else:
-            warn(self, "This arm left no capture. Have the workload write one into $OPTUI_PROF_DIR.")
+            warn(self, "This arm left no capture. Make the workload write one into $OPTUI_PROF_DIR.")
 
     def _open_capture(self, experiment: Experiment, row: Standing, go_there: bool) -> None:
         baseline = baseline_row(standings(experiment))
 
-        def find() -> TrialRunsFound:
-            run = _run_of(row)
-            base = _run_of(baseline) if row.settings else None
-            if run is None:
-                raise OptuiError("The trial's capture is gone or not parsed yet. The Captures tab says more.")
-            if base and base.holds(run.captures[0].path):
-                raise OptuiError(
-                    "Each trial overwrote the same capture. Write it into $OPTUI_PROF_DIR instead."
-                )
-            return TrialRunsFound(run, base, go_there)
-
-        in_background(self, find)
+        with_progress(self, "Finding the captures…", partial(find_trial_runs, row, baseline, go_there))
 
     def on_trial_runs_found(self, message: TrialRunsFound) -> None:
         self.post_message(TrialChosen(message.run, message.baseline))
@@ -326,13 +292,12 @@ class RunsTab(Pane):
 
     def action_history(self) -> None:
         history = self.state.slot.history
-        in_background(self, lambda: HistoryRead(history.experiments(_HISTORY_SHOWN)))
+        with_progress(self, "Reading the history…", lambda: HistoryRead(past_experiments(history)))
 
     def on_history_read(self, message: HistoryRead) -> None:
         choices = [
             (f"{each.id}  {verdict_line(each).plain}", each.subject.title, each)
             for each in message.experiments
-            if each.subject.kind == "workload"
         ]
         if choices:
             choose(self.app, Picker("History", choices), self._recall)
@@ -342,7 +307,7 @@ class RunsTab(Pane):
     def _recall(self, experiment: Experiment) -> None:
         if not self._live:
             self.experiment = experiment
-            self.query_one(Log).clear()
+            self._trial_log.clear()
             self.post_message(PaneChanged())
 
     @property
@@ -381,11 +346,4 @@ class RunsTab(Pane):
         return sweep.state == "interrupted" and same_folder and same_command
 
     def action_scroll_log(self, pages: int) -> None:
-        log = self.query_one(Log)
-        log.scroll_relative(y=pages * log.size.height, animate=False, immediate=True)
-        self._log_follows = log.is_vertical_scroll_end
-
-
-def _run_of(row: Standing) -> Run | None:
-    paths = row.captured.captures if row.captured else ()
-    return newest_readable(group_runs(capture for path in paths for capture in discover(Path(path))))
+        self._trial_log.turn_pages(pages)

@@ -16,6 +16,10 @@ def documented(node: DOMNode | type[DOMNode]) -> list[Binding]:
     return [binding for binding in node.BINDINGS if isinstance(binding, Binding) and binding.id]
 
 
+def _is_typed(key: str) -> bool:
+    return key == "space" or (len(key) == 1 and key.isascii())
+
+
 class Keymap:
     def __init__(self, remapped: Mapping[str, str], owners: Iterable[type[DOMNode]]) -> None:
         self.remapped = remapped
@@ -27,6 +31,11 @@ class Keymap:
     def __getitem__(self, name: str) -> str:
         """The key to name in a hint."""
         return self.keys_of(self._bindings[name])[0]
+
+    def while_typing(self, name: str) -> str | None:
+        """The key to name beside a text field, which takes every printable key for itself."""
+        keys = self.keys_of(self._bindings[name])
+        return next((key for key in keys if not _is_typed(key)), None)
 
     def keys_of(self, binding: Binding) -> list[str]:
         keys = self.remapped.get(binding.id or "", binding.key).split(",")

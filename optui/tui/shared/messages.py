@@ -135,3 +135,15 @@ class WorkDone(PaneMessage):
     """The app shows the text."""
 
     text: str = field(repr=False)
+
+
+@dataclass
+class WaitBegan(Message):
+    """The user now waits for something that has no place of its own to say so."""
+
+    doing: str
+
+
+@dataclass
+class WaitEnded(Message):
+    doing: str

@@ -8,7 +8,7 @@ from textual.message import Message
 
 from optui.errors import OptuiError
 from optui.output.text import visible
-from optui.tui.shared.messages import WorkFailed
+from optui.tui.shared.messages import WaitBegan, WaitEnded, WorkFailed
 
 
 def tell(node: DOMNode, text: str, seconds: float = 4) -> None:
@@ -38,3 +38,16 @@ def in_background(node: DOMNode, work: Callable[[], Message]) -> None:
         node.post_message(message)
 
     node.run_worker(attempt, thread=True)
+
+
+def with_progress(node: DOMNode, doing: str, work: Callable[[], Message]) -> None:
+    """Like `in_background`. Until the work ends, the title line says what is being done."""
+    node.post_message(WaitBegan(doing))
+
+    def announced() -> Message:
+        try:
+            return work()
+        finally:
+            node.post_message(WaitEnded(doing))
+
+    in_background(node, announced)

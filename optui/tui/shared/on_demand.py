@@ -11,10 +11,11 @@ from optui.captures.model import Capture
 from optui.captures.runs import Run
 from optui.captures.vendor import other_readers
 from optui.live.on_demand import Focus, OnDemand, focus_of
-from optui.tui.drawing import MUTED, STRONG, bar, line, lines
+from optui.tui.drawing import STRONG, bar, line, lines
 from optui.tui.shared.messages import LinksRequested, MemoryRequested, PaneChanged
 from optui.tui.shared.pane import Pane
 from optui.tui.shared.state import ScreenState
+from optui.tui.shared.waiting import waiting_text
 
 Loaded = TypeVar("Loaded")
 
@@ -112,4 +113,4 @@ class OnDemandPane(Pane, Generic[Loaded]):
         if self.reading.pending:
             progress = line((bar(self.reading.progress, 30), "$primary on $panel"))
             return [line((f"Reading the {subject}…", STRONG)), progress]
-        return [line(("There is no capture to show yet.", MUTED))]
+        return waiting_text(self.state)

@@ -42,6 +42,10 @@ class Pane(Vertical):
         return self.query(Grid).first()
 
     @property
+    def shows_side(self) -> bool:
+        return self.WITH_SIDE
+
+    @property
     def is_working(self) -> bool:
         """What it shows is behind what the user has asked for."""
         return False

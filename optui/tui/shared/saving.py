@@ -7,10 +7,11 @@ from typing import TextIO
 
 from optui.api.new_files import check_new_file, is_inside, named_path, write_new_file
 from optui.output.table import Table
+from optui.output.text import plural
 from optui.tui.dialogs.prompt import Prompt, ask
 from optui.tui.drawing import MUTED, line
 from optui.tui.shared.messages import WorkDone
-from optui.tui.shared.notices import in_background
+from optui.tui.shared.notices import with_progress
 from optui.tui.shared.pane import Pane
 
 _FORMATS = {".csv": "csv", ".json": "json", ".md": "md"}
@@ -22,8 +23,16 @@ def export_table(pane: Pane, table: Table, name: str) -> None:
     def write(path: Path, out: TextIO) -> None:
         WRITERS[_FORMATS[path.suffix.lower()]](table, out)
 
-    about = f"{len(table):,} rows. The ending picks the format: .csv, .json or .md."
+    about = f"This view has {plural(len(table), 'row')}. End the name with .csv, .json or .md."
     ask_and_save(pane, "Export this view", f"optui-{name}.csv", about, write, tuple(_FORMATS))
+
+
+def save_screenshot(pane: Pane) -> None:
+    picture = pane.app.export_screenshot(simplify=True)  # Before the prompt covers the screen.
+    about = "The picture shows the screen as it is now. The name must end with .svg."
+    ask_and_save(
+        pane, "Save a screenshot", f"optui-{pane.ID}.svg", about, lambda _, out: out.write(picture), (".svg",)
+    )
 
 
 def ask_and_save(
@@ -53,6 +62,9 @@ def ask_for_new_file(
         save(path := named_path(text.strip()))
         return WorkDone(f"Saved {path}")
 
+    def start(text: str) -> None:
+        with_progress(pane, f"Writing {text.strip()}…", lambda: saved(text))
+
     suggestion = f"~/{name}" if is_inside(Path(name), captures) else name
     prompt = Prompt(title, suggestion, [line((about, MUTED))], check)
-    ask(pane.app, prompt, lambda text: in_background(pane, lambda: saved(text)))
+    ask(pane.app, prompt, start)

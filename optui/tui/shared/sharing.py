@@ -7,7 +7,7 @@ from optui.tui.shared.notices import warn
 from optui.tui.shared.pane import Pane
 from optui.tui.shared.saving import ask_for_new_file
 
-_ABOUT = "One file with the reading, findings, tables, timeline and memory. End its name with .html or .md."
+_ABOUT = "The page holds the findings, tables, timeline and memory. End its name with .html or .md."
 
 
 def ask_and_share(pane: Pane) -> None:

@@ -10,6 +10,7 @@ from optui.tui.drawing import MUTED, STRONG, heading, line
 from optui.tui.shared.fields import field
 from optui.tui.shared.time_view import TimeView
 from optui.tui.timeline.bars import colour_of, name_of
+from optui.tui.widgets.readable import SHAPE_FIELDS, readable_shapes
 
 _TASK_FIELDS = {
     "type": "Type",
@@ -45,7 +46,9 @@ def _context(bar: Bar) -> Content:
         return line((f"{_span_kind(bar)} on {bar.lane.title}", MUTED))
     if bar.lane.kind is LaneKind.STEPS:
         return line(("From the start of its first task to the end of its last one.", MUTED))
-    known = [bar.field(key) for key in ("source", "module", "operator", "input_shapes")]
+    known = [bar.field(key) for key in ("source", "module", "operator")]
+    if shapes := bar.field("input_shapes"):
+        known.append(readable_shapes(shapes))
     if bar.field("inferred"):
         known.insert(0, "inferred")
     return line((" · ", MUTED)).join(line(text) for text in known if text)

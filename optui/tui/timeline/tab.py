@@ -27,6 +27,7 @@ from optui.tui.shared.messages import HostRequested, RankChosen, ScopeChosen, Ti
 from optui.tui.shared.notices import tell, warn
 from optui.tui.shared.pane import Pane
 from optui.tui.shared.state import ScreenState
+from optui.tui.shared.waiting import waiting_text
 from optui.tui.timeline.bindings import TIMELINE_BINDINGS
 from optui.tui.timeline.canvas import Canvas
 from optui.tui.timeline.details import details_page, summary_lines
@@ -196,7 +197,7 @@ class TimelineTab(Pane):
             return [line(("No timeline to show", STRONG)), line(), line(self._why_no_index)]
         if self._indexing.pending:
             return [line(("Indexing the timeline…", STRONG))]
-        return [line(("There is no capture to show yet.", MUTED))]
+        return waiting_text(self.state)
 
     def _why_no_host(self) -> str:
         if not (run := self._run):
@@ -343,7 +344,8 @@ class TimelineTab(Pane):
             else:
                 scope = replace(self.navigator.choice.scope, window_ns=(max(0, window[0]), window[1]))
                 self.post_message(ScopeChosen(scope))
-                tell(self, "The operator tables now cover this window. Escape clears it.")
+                key = self.state.keys["back"]
+                tell(self, f"The operator tables now cover this window. Press {key} to clear it.")
         self._changed()
 
     def on_canvas_window_dragged(self) -> None:

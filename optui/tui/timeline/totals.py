@@ -3,7 +3,7 @@
 from rich.cells import set_cell_size
 
 from optui.output.text import clip, duration, visible
-from optui.tui.drawing import MUTED, STRONG, Piece, bar
+from optui.tui.drawing import MUTED, STRONG, Piece, bar, padded, right_aligned
 from optui.tui.timeline.bars import colour_of, name_of
 from optui.tui.timeline.lane_view import LaneView
 from optui.tui.widgets.shades import Shades
@@ -24,7 +24,8 @@ def totals_lines(view: LaneView, indent: int, height: int, shades: Shades) -> li
     margin = (" " * indent, "")
     if count > _MOST_BARS:
         return [[], [margin, (f"This row has {count:,} bars on show. Zoom in to add them up.", MUTED)]]
-    heading = f"{'Share of the time on show':<{_METER_WIDTH + 9}}{'Time':>11}{'Count':>8}  Name"
+    titles = right_aligned("Time", 11) + right_aligned("Count", 8) + "  " + "Name"
+    heading = padded("Share of the time on show", _METER_WIDTH + 9) + titles
     drawn = [[], [(set_cell_size(" This row", indent), STRONG), (heading, MUTED)]]
     room = max(1, view.time.cells - len(heading) + len("Name"))
     for total in totals_by_name(row.lane, row.level, span, most=height - len(drawn)):

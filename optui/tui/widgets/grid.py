@@ -12,12 +12,12 @@ from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from optui.output.language import translate
 from optui.output.table import Column, Record, Table
-from optui.output.text import clip, visible
+from optui.output.text import clip
 from optui.tui.drawing import MUTED, Piece, bar
 from optui.tui.widgets.columns import GAP, fit
 from optui.tui.widgets.inks import Inks
+from optui.tui.widgets.readable import SHAPE_FIELDS, readable_title, readable_value
 
 Cell = Callable[[str], Any]
 """Gives any field of the row being drawn."""
@@ -112,6 +112,10 @@ class Grid(ScrollView, can_focus=True):
         self.set_reactive(Grid.virtual_size, Size(0, len(table) + 1))
         self.vertical_scrollbar.window_virtual_size = len(table) + 1
         self.move_to(self.cursor if cursor is None else cursor)
+
+    def shrink_to_rows(self) -> None:
+        """Leave the room that the rows do not need to the grid's neighbours."""
+        self.styles.max_height = len(self.table or ()) + 1
 
     @property
     def column(self) -> Column | None:
@@ -234,7 +238,7 @@ class Grid(ScrollView, can_focus=True):
             return max(8, int(self.size.width * painter.share_of_width))
         top = self.scroll_offset.y
         rows = range(top, min(len(self.table), top + max(self._body_height, _PAGE_ROWS // 2)))
-        cells = {column.show(self.cell(column.key, row)) for row in rows}
+        cells = {readable_value(column, self.cell(column.key, row)) for row in rows}
         widest = max(map(cell_len, cells), default=0)
         if column.kind == "share":
             widest = self._bar_width + 7
@@ -246,7 +250,7 @@ class Grid(ScrollView, can_focus=True):
         return 6 if self.size.width < 100 else 12
 
     def _title(self, column: Column) -> str:
-        return visible(translate(column.title)) + self._marks.get(column.key, "")
+        return readable_title(column) + self._marks.get(column.key, "")
 
     def _header(self) -> list[Piece]:
         assert self.table is not None
@@ -281,11 +285,12 @@ class Grid(ScrollView, can_focus=True):
                     (column.show(value).rjust(7), ""),
                 ]
             else:
-                text = column.show(value)
+                text = readable_value(column, value)
                 if column.numeric:
                     text = text.rjust(width)
                 else:
-                    text = set_cell_size(clip(text, width, prose=column.prose), width)
+                    keeps_start = column.prose or column.key in SHAPE_FIELDS
+                    text = set_cell_size(clip(text, width, prose=keeps_start), width)
                 pieces.append((text, MUTED if value is None else self._tone(column.key, cell)))
             pieces.append((" " * GAP, ""))
         return pieces

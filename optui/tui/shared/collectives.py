@@ -1,0 +1,13 @@
+"""Calling the collectives by the name of the platform's own library."""
+
+from optui.live.navigator import NavigatorView
+from optui.profile.facts import Vendor
+
+_ASCEND_LIBRARY = "HCCL"
+_LIBRARIES = {Vendor.NVIDIA: "NCCL", Vendor.AMD: "RCCL"}
+
+
+def for_platform(title: str, navigator: NavigatorView) -> str:
+    """The groupings' titles are MindStudio Insight's, so they say HCCL. Never pass users' text."""
+    vendor = navigator.shown.vendor if navigator.shown else Vendor.UNKNOWN
+    return title.replace(_ASCEND_LIBRARY, _LIBRARIES.get(vendor, _ASCEND_LIBRARY))

@@ -1,0 +1,36 @@
+"""What a tab shows until a capture is on the screen."""
+
+from textual.content import Content
+
+from optui.formats.source import State
+from optui.tui.drawing import BAD, CAUTION, KEY, MUTED, STRONG, bar, line
+from optui.tui.shared.state import ScreenState
+
+
+def waiting_text(state: ScreenState) -> list[Content]:
+    navigator, path, keys = state.navigator, state.options.path, state.keys
+    snapshot = navigator.snapshot
+    captures = [capture for run in navigator.runs for capture in run.captures]
+    if snapshot.error:
+        return [line(("The capture cannot be read.", f"bold {BAD}")), line(snapshot.error)]
+    if navigator.cancelled:
+        return [
+            line(("Loading was cancelled.", STRONG)),
+            line("Press ", (keys["pick_run"], KEY), " to choose a run."),
+        ]
+    if not navigator.scanned or any(capture.source for capture in captures):
+        return [
+            line((f"Reading {path}", STRONG)),
+            line((bar(snapshot.progress or 0, 30), "$primary on $panel")),
+        ]
+    if not captures:
+        where = f"in {path}" if path.exists() else f"in {path}, which does not exist yet"
+        hint = "Tell your profiler to write into this folder. Tables appear as soon as a capture is parsed."
+        return [line((f"Waiting for a capture {where}", STRONG)), line((hint, MUTED))]
+    newest = captures[-1]
+    tone = BAD if newest.state is State.BROKEN else CAUTION
+    return [
+        line(("The newest capture is ", STRONG), (newest.state, f"bold {tone}")),
+        line(newest.reason),
+        line((keys["captures"], KEY), (" lists every capture, with the command to run next.", MUTED)),
+    ]

@@ -1,0 +1,76 @@
+"""A small table in a box, which explains what the cursor is on. It is worked out in a thread."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from textual.message import Message
+from textual.strip import Strip
+
+from optui.errors import explain
+from optui.live.latest_work import LatestWork, WorkResult
+from optui.output.table import Table
+from optui.output.text import visible
+from optui.tui.drawing import BUSY, CAUTION, KEY, MUTED, Piece, line
+from optui.tui.widgets.grid import Grid
+
+
+@dataclass(frozen=True)
+class PreviewRows:
+    table: Table
+    largest_share: float = 100.0
+
+
+@dataclass
+class PreviewMade(Message, bubble=False):
+    result: WorkResult[PreviewRows]
+
+
+class Preview(Grid, can_focus=False):
+    def __init__(self, id: str, when_empty: str) -> None:
+        super().__init__(id=id)
+        self.add_class("box")
+        self._when_empty = when_empty
+        self._subject: object = None
+        self._stand_in: Piece | None = (when_empty, MUTED)
+        self._work = LatestWork[PreviewRows](id, lambda result: self.post_message(PreviewMade(result)))
+
+    @property
+    def pending(self) -> bool:
+        return self._work.pending
+
+    def request(self, subject: object, title: str, work: Callable[[], PreviewRows]) -> None:
+        """`work` runs only if `subject` differs from the last one."""
+        self.border_title = line((title, KEY))
+        if subject == self._subject:
+            return
+        self._subject, self._stand_in = subject, BUSY
+        if result := self._work.request(work):
+            self._accept(result)
+        self.refresh()
+
+    def on_preview_made(self, message: PreviewMade) -> None:
+        self._accept(message.result)
+        self.refresh()
+
+    def _accept(self, result: WorkResult[PreviewRows]) -> None:
+        if not self._work.accept(result):
+            return
+        if isinstance(rows := result.value, Exception):
+            self._stand_in = (visible(explain(rows)), CAUTION)
+        else:
+            self._stand_in = None if rows.table else (self._when_empty, MUTED)
+            self.show(rows.table, 0, largest_share=rows.largest_share)
+
+    def render_line(self, y: int) -> Strip:
+        if self._stand_in is None:
+            return super().render_line(y)
+        return self._inks.strip([(" ", ""), self._stand_in] if y == 0 else [], self.size.width)
+
+    def on_grid_moved(self, message: Grid.Moved) -> None:
+        message.stop()  # The pane listens to its own table.
+
+    def on_grid_opened(self, message: Grid.Opened) -> None:
+        message.stop()
+
+    def on_unmount(self) -> None:
+        self._work.stop()

@@ -1,0 +1,54 @@
+"""Titles and values as the screen shows them. Exports, copies, sorting and filters use the recorded ones."""
+
+from typing import Any
+
+from optui.output.language import translate
+from optui.output.table import Column
+from optui.output.text import visible
+from optui.profile.shapes import parse_shapes
+
+MICROSECONDS_IN = {"s": 1e6, "ms": 1e3, "μs": 1.0}
+TIME_DECIMALS = 2
+SHAPE_FIELDS = ("input_shapes", "output_shapes")
+_LONGEST_SCALED_US = 1e15
+
+
+def microseconds_per_unit(column: Column) -> float | None:
+    """None for a column that does not hold lengths of time."""
+    if column.kind == "milliseconds":
+        return MICROSECONDS_IN["ms"]
+    return 1.0 if column.numeric and column.title.endswith("(μs)") else None
+
+
+def readable_title(column: Column) -> str:
+    """A time's title has no unit, since each of its values has its own."""
+    title = column.title.partition("(")[0] if microseconds_per_unit(column) else column.title
+    return visible(translate(title))
+
+
+def readable_value(column: Column, value: Any) -> str:
+    """Every time ends in a unit that is two cells wide, so that the decimal points of a column line up."""
+    if column.key in SHAPE_FIELDS and isinstance(value, str):
+        return readable_shapes(value)
+    scale = microseconds_per_unit(column)
+    if not scale or not isinstance(value, int | float):
+        return column.show(value)
+    microseconds = value * scale
+    if abs(microseconds) >= _LONGEST_SCALED_US:
+        return f"{microseconds / MICROSECONDS_IN['s']:.1e} s "
+    sign = "+" if column.kind == "change" and value else ""
+    for unit in ("μs", "ms", "s"):
+        number = round(microseconds / MICROSECONDS_IN[unit], TIME_DECIMALS)
+        if abs(number) < 1000:
+            break
+    return f"{number:{sign},.{TIME_DECIMALS}f} {unit:2}"
+
+
+def readable_shapes(recorded: str) -> str:
+    """`4,128;128,64` is `[4,128]×[128,64]`. Text that holds no fixed shapes stays as it was recorded."""
+    shapes = parse_shapes(recorded)
+    if not shapes:
+        return visible(recorded)
+    while len(shapes) > 1 and not shapes[-1]:  # Optional operands that the call left out.
+        shapes.pop()
+    return "×".join(f"[{','.join(map(str, shape))}]" for shape in shapes)
