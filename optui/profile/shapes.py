@@ -24,3 +24,13 @@ def parse_shapes(text: object) -> list[RecordedShape] | None:
             return None
         shapes.append(tuple(map(int, sizes)))
     return shapes
+
+
+def readable_shapes(recorded: str) -> str:
+    """`4,128;128,64` is `[4,128]×[128,64]`. Text that holds no fixed shapes stays as it was recorded."""
+    shapes = parse_shapes(recorded)
+    if not shapes:
+        return recorded
+    while len(shapes) > 1 and not shapes[-1]:  # Optional operands that the call left out.
+        shapes.pop()
+    return "×".join(f"[{','.join(map(str, shape))}]" for shape in shapes)

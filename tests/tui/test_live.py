@@ -93,7 +93,7 @@ async def test_a_pinned_baseline_is_compared_with_the_next_run(watch, prof):
 async def test_two_real_gpu_runs_compare(watch, samples, cli_json):
     base, new = (samples / f"captures/kineto-2021-resnet50/resnet50_num_workers_{n}" for n in (0, 4))
     async with watch(new, baseline=select(base).run) as user:
-        await user.sees("Change(μs)", "Step 166.08 ms → 133.59 ms")
+        await user.sees("Change(%)", "Step 166.08 ms → 133.59 ms")
         assert user.column("delta_us") == [row["delta_us"] for row in cli_json("diff", base, new)["rows"]]
 
 

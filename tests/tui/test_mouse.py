@@ -22,9 +22,9 @@ async def test_tabs_groupings_headers_and_rows(watch, prof):
         await click(user, "5 HCCL")
         assert user.column("type") == ["hcom_allReduce_", "hcom_allGather_"]
         await click(user, "2 Type")
-        await click(user, "Total(μs)")
+        await click(user, "Total")
         assert user.column("total_us") == [10.25, 20, 300, 1100]
-        await click(user, "Total(μs)")
+        await click(user, "Total")
         assert user.column("total_us") == [1100, 300, 20, 10.25]
         await click(user, "AddRmsNorm")
         assert user.pane.grid.cell("type") == "AddRmsNorm"
@@ -41,7 +41,7 @@ async def test_the_wheel_scrolls_and_a_click_picks_the_row_that_is_drawn(watch, 
         at = place_of(user, "Op0 ")
         await user.pilot._post_mouse_events([events.MouseScrollDown] * 10, offset=at)
         await user.until(lambda: "Op0 " not in user.text)
-        assert "Total(μs)" in user.text
+        assert "Total" in user.text
         await click(user, "Op40 ")
         assert user.pane.grid.cell("type") == "Op40"
         await user.pilot._post_mouse_events([events.MouseScrollUp] * 10, offset=at)

@@ -105,7 +105,7 @@ async def test_the_essentials_fit_80_by_24_and_panels_are_one_key_away(watch, pr
         await user.sees("MatMulV3")
         for key in "235":
             await user.press(key)
-            assert all(title in user.text for title in ("Count", "Total(μs)", "Share", "q quit"))
+            assert all(title in user.text for title in ("Count", "Total", "Share", "q quit"))
         await user.press("c")
         await user.sees("UB_SIZE", "192 KiB")
         await user.press("e")

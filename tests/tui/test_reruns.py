@@ -62,7 +62,7 @@ async def test_the_loop_with_a_real_workload(watch, tmp_path, pytestconfig, monk
         await stage(user, "OMP_NUM_THREADS", "1")
         await user.press("r")
         await user.until(lambda: not user.app.slot.busy, seconds=240)  # It imports torch six times.
-        await user.sees("aten::addmm", "Change(μs)", "with OMP_NUM_THREADS=1")
+        await user.sees("aten::addmm", "Change(%)", "with OMP_NUM_THREADS=1")
         await user.press("U")
         assert user.column("samples") == [3, 3]
         assert user.column("verdict")[1] in ("better", "worse", "same", "unclear")
@@ -73,7 +73,7 @@ async def test_the_demo_loop_finds_a_setting_that_helps(watch, tmp_path):
     async with watch(tmp_path / "prof", job=DEMO, warmup=0) as user:
         await stage(user, "TASK_QUEUE_ENABLE", "2")
         await user.press("r")
-        await user.sees("synthetic", "Change(μs)", "Better")
+        await user.sees("synthetic", "Change(%)", "Better")
 
 
 async def test_a_sweep_has_a_leaderboard_and_a_history(watch, tmp_path):

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import TYPE_CHECKING
 
 from optui.analysis.groupings import CATEGORIES
 from optui.analysis.query import Query
 from optui.live.snapshot import LoadedRun
-from optui.tui.widgets.preview import Preview, PreviewRows
+from optui.tui.shared.task_preview import preview_tasks
+from optui.tui.widgets.preview import Preview
 
 if TYPE_CHECKING:
     from optui.advice.model import Finding
@@ -20,11 +20,4 @@ def preview_rows(preview: Preview, finding: Finding | None, run: LoadedRun) -> N
     is_here = finding and finding.rank in (None, *(capture.rank for capture in run.captures))
     if finding and finding.rows and is_here:
         query, title = finding.rows, "The rows of this finding"
-    preview.request((run, query), title, partial(_rows, run, query))
-
-
-def _rows(run: LoadedRun, query: Query) -> PreviewRows:
-    view = run.tables.view(query)
-    first, *others = view.table.columns
-    columns = [first, *(column for column in others if column.key not in run.empty_fields)]
-    return PreviewRows(view.table.with_columns(columns), view.largest_share)
+    preview_tasks(preview, title, run, query)

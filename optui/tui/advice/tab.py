@@ -49,7 +49,7 @@ class AdviceTab(Pane):
     def __init__(self, state: ScreenState) -> None:
         super().__init__(state)
         self._advice: Table | None = None
-        self._rows = Preview("finding-rows", "There are no rows to show.")
+        self._rows = Preview("finding-rows", "There are no rows to show.").add_class("previews")
 
     def compose(self) -> ComposeResult:
         yield Grid(tone=lambda key, cell: "$secondary" if key == "rule" else "")

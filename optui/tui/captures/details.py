@@ -30,7 +30,9 @@ def capture_facts(capture: Capture, shown: LoadedRun | None) -> list[Content]:
     identity = capture.identity
     facts: dict[str, object] = {
         "Format": capture.origin and capture.origin.format,
-        "Started": time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(capture.started)),
+        "Started" if identity.started else "Written": time.strftime(
+            "%Y-%m-%d %H:%M:%S", time.localtime(capture.started)
+        ),
         "Length": identity.window and duration((identity.window[1] - identity.window[0]) * 1e6),
         "Host": identity.host,
         "Ranks in job": identity.world_size,

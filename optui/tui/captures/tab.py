@@ -9,10 +9,11 @@ from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Horizontal, VerticalScroll
+from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.message import Message
 from textual.widgets import Static
 
+from optui.analysis.query import Query
 from optui.captures.listing import capture_table
 from optui.captures.model import Capture
 from optui.captures.runs import Run
@@ -26,6 +27,7 @@ from optui.tui.shared.notices import in_background, tell, warn
 from optui.tui.shared.on_demand import request_for
 from optui.tui.shared.pane import Pane
 from optui.tui.shared.state import ScreenState
+from optui.tui.shared.task_preview import preview_tasks
 from optui.tui.shared.waiting import waiting_text
 from optui.tui.widgets.grid import Cell, Grid
 from optui.tui.widgets.preview import Preview
@@ -64,7 +66,8 @@ class CapturesTab(Pane):
         super().__init__(state)
         self._listed: list[Run] | None = None
         self._parsing: set[Path] = set()
-        self._files = Preview("capture-files", "There are no files to show.")
+        self._files = Preview("capture-files", "There are no files to show.", shrinks=True)
+        self._operators = Preview("capture-operators", "This capture has no computing tasks.")
 
     def compose(self) -> ComposeResult:
         yield Grid(tone=_tone)
@@ -72,11 +75,13 @@ class CapturesTab(Pane):
             with VerticalScroll(classes="explanation box", can_focus=False) as box:
                 box.border_title = line(("Capture", KEY))
                 yield Static(id="capture")
-            yield self._files
+            with Vertical(id="capture-contents", classes="previews"):
+                yield self._files
+                yield self._operators
 
     @property
     def is_working(self) -> bool:
-        return self._files.pending
+        return self._files.pending or self._operators.pending
 
     def holds_back(self, binding: str | None) -> bool:
         return False
@@ -121,9 +126,19 @@ class CapturesTab(Pane):
                 rows.append(line((keys["parse"], KEY), (" runs that command. It asks first.", MUTED)))
             rows += [line(), *capture_facts(capture, self.navigator.shown)]
             if self.screen.has_class("wide"):
-                self._files.request(capture, "Files", partial(file_rows, capture))
-        self._files.set_class(capture is None, "unused")
+                self._preview(capture)
+        self.query_one("#capture-contents").set_class(capture is None, "unused")
         self.query_one("#capture", Static).update(lines(rows))
+
+    def _preview(self, capture: Capture) -> None:
+        self._files.request(capture, "Files", partial(file_rows, capture))
+        shown, title = self.navigator.shown, "Computing time by operator type"
+        if shown and shown.captures == (capture,):
+            preview_tasks(self._operators, title, shown, Query())
+        elif capture.source:
+            self._operators.say(title, f"Press {self.state.keys['open']} to read this capture.")
+        else:
+            self._operators.say(title, "This capture has no operators to read.")
 
     def _can_parse(self, capture: Capture) -> bool:
         return capture.path not in self._parsing and parser_command(capture) is not None

@@ -8,13 +8,14 @@ from optui.live.navigator import NavigatorView
 from optui.output.language import translate
 from optui.output.table import MISSING
 from optui.output.text import clip, duration, plural
+from optui.profile.shapes import readable_shapes
 from optui.tui.drawing import BAD, CAUTION, GOOD, KEY, MUTED, SERIES, STRONG, bar, clickable, line
 from optui.tui.operators.listing import OperatorListing, TimeChange, TimeTotal
 from optui.tui.operators.typed import with_unit
 from optui.tui.shared.collectives import for_platform
 from optui.tui.shared.keymap import Keymap
 from optui.tui.widgets.lines import spread
-from optui.tui.widgets.readable import SHAPE_FIELDS, readable_shapes, readable_title
+from optui.tui.widgets.readable import SHAPE_FIELDS, readable_title
 
 
 def grouping_strip(active: str, keys: Keymap, navigator: NavigatorView, width: int) -> Content:

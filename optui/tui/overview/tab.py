@@ -133,7 +133,7 @@ class OverviewTab(Pane):
         yield Static(classes="headline")
         yield Line(self._against_baseline, id="step-bars")
         yield Line(self._step_times)
-        yield Grid(tone=_tone, painters={"bar": Painter(_stacked_bar, 0.3)}, shares_tab=True)
+        yield Grid(tone=_tone, painters={"bar": Painter(_stacked_bar, 0.25)}, shares_tab=True)
         yield Line(self._legend)
         yield Line(self._strip, id="activity")
         yield Line(self._gap_lines, id="gaps")

@@ -10,7 +10,6 @@ from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
 from textual.content import Content
 from textual.message import Message
-from textual.widgets import Static
 
 from optui.experiments.executor import describe
 from optui.experiments.experiment import Experiment, Plan
@@ -34,7 +33,7 @@ from optui.tui.runs.plot import draw_plot, plot_legend
 from optui.tui.runs.setup import RunSetup
 from optui.tui.runs.trial_captures import TrialRunsFound, find_trial_runs
 from optui.tui.runs.trial_log import TrialLog
-from optui.tui.runs.welcome import how_to_start, past_experiments, recent_rows
+from optui.tui.runs.welcome import guides, past_experiments, recent_rows
 from optui.tui.shared.leaderboard import (
     leaderboard_grid,
     leaderboard_table,
@@ -101,9 +100,7 @@ class RunsTab(Pane):
             yield Line(self._plot, id="tradeoff", classes="box")
             yield self._trial_log
         with Vertical(id="runs-welcome"):
-            steps = Static(how_to_start(self.state.keys), id="how-to-start", classes="box")
-            steps.border_title = line(("How to start", KEY))
-            yield steps
+            yield from guides(self.state.keys)
             yield self._recent
 
     @property

@@ -1,8 +1,10 @@
 """What the Runs tab shows before any experiment: how to start one, and the most recent ones."""
 
 import time
+from collections.abc import Iterator
 
 from textual.content import Content
+from textual.widgets import Static
 
 from optui.experiments.experiment import Experiment
 from optui.experiments.history import History
@@ -25,6 +27,11 @@ _OTHER_WAYS = (
     ("server", "Treat the command as an inference server, and measure it under load."),
     ("history", "Open an earlier experiment."),
 )
+_FROM_A_SHELL = (
+    ("Compare one setting with the baseline:", "optui run --set OMP_NUM_THREADS=8 -- python train.py"),
+    ("Search several values:", "optui tune --vary OMP_NUM_THREADS=1,4,8 -- python train.py"),
+    ("List the stored experiments:", "optui history"),
+)
 _COLUMNS = (
     Column("id", "Id", "number"),
     Column("started", "Started"),
@@ -33,7 +40,20 @@ _COLUMNS = (
 )
 
 
-def how_to_start(keys: Keymap) -> Content:
+def guides(keys: Keymap) -> Iterator[Static]:
+    commands = [
+        row for about, command in _FROM_A_SHELL for row in (line((about, MUTED)), line("  ", command))
+    ]
+    for id, title, text in (
+        ("how-to-start", "How to start", _how_to_start(keys)),
+        ("from-a-shell", "The same from a shell", lines(commands)),
+    ):
+        box = Static(text, id=id, classes="box")
+        box.border_title = line((title, KEY))
+        yield box
+
+
+def _how_to_start(keys: Keymap) -> Content:
     width = max(line(keys[name]).cell_length for name, _ in (*_STEPS, *_OTHER_WAYS)) + 2
 
     def row(number: str, name: str, text: str) -> Content:

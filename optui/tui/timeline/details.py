@@ -6,11 +6,12 @@ from optui.analysis.causes import MEANINGS, Cause, as_place
 from optui.analysis.lanes.model import Bar, LaneKind
 from optui.live.snapshot import LoadedRun, Snapshot
 from optui.output.text import clip, duration, plural, visible
+from optui.profile.shapes import readable_shapes
 from optui.tui.drawing import MUTED, STRONG, heading, line
 from optui.tui.shared.fields import field
 from optui.tui.shared.time_view import TimeView
 from optui.tui.timeline.bars import colour_of, name_of
-from optui.tui.widgets.readable import SHAPE_FIELDS, readable_shapes
+from optui.tui.widgets.readable import SHAPE_FIELDS
 
 _TASK_FIELDS = {
     "type": "Type",
@@ -92,6 +93,7 @@ def _task_rows(bar: Bar, run: LoadedRun, snapshot: Snapshot) -> list[Content]:
     from optui.tui.shared.places import place_fields, stack_lines
 
     task = FrameTable((), bar.lane.table.frame).record(bar.row)
+    task |= {key: readable_shapes(task[key]) for key in SHAPE_FIELDS if task[key]}
     rows = [field(title, str(task[key])) for key, title in _TASK_FIELDS.items() if task[key] is not None]
     return place_fields(task, run, snapshot) + rows + stack_lines(bar.row, run)
 

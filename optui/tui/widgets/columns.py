@@ -21,8 +21,10 @@ def fit(
     order = [0, *range(max(first, 1), len(columns))] if columns else []
     last_needed = max([at for at in order if columns[at].essential] + order[:2], default=0)
     widths: dict[int, int] = {}
+    # One long name must not push the numbers out. Text gets the room that they leave, at the end.
+    comfortable = max(_READABLE_TEXT, min(_COMFORTABLE_TEXT, room // 4))
     for at in order:
-        width = natural(columns[at]) if columns[at].numeric else min(natural(columns[at]), _COMFORTABLE_TEXT)
+        width = natural(columns[at]) if columns[at].numeric else min(natural(columns[at]), comfortable)
         if at > last_needed and _used(widths) + width > room:
             if not columns[at].numeric and room - _used(widths) >= 2 * _NARROWEST_TEXT:
                 widths[at] = room - _used(widths)

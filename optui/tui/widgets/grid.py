@@ -115,7 +115,7 @@ class Grid(ScrollView, can_focus=True):
 
     def shrink_to_rows(self) -> None:
         """Leave the room that the rows do not need to the grid's neighbours."""
-        self.styles.max_height = len(self.table or ()) + 1
+        self.styles.max_height = len(self.table or ()) + 1 + self.styles.gutter.height
 
     @property
     def column(self) -> Column | None:

@@ -26,10 +26,10 @@ class PreviewMade(Message, bubble=False):
 
 
 class Preview(Grid, can_focus=False):
-    def __init__(self, id: str, when_empty: str) -> None:
+    def __init__(self, id: str, when_empty: str, shrinks: bool = False) -> None:
         super().__init__(id=id)
         self.add_class("box")
-        self._when_empty = when_empty
+        self._when_empty, self._shrinks = when_empty, shrinks
         self._subject: object = None
         self._stand_in: Piece | None = (when_empty, MUTED)
         self._work = LatestWork[PreviewRows](id, lambda result: self.post_message(PreviewMade(result)))
@@ -48,18 +48,26 @@ class Preview(Grid, can_focus=False):
             self._accept(result)
         self.refresh()
 
+    def say(self, title: str, text: str) -> None:
+        """Show a sentence in place of the rows."""
+        self.border_title = line((title, KEY))
+        self._subject, self._stand_in = None, (text, MUTED)
+        self.refresh()
+
     def on_preview_made(self, message: PreviewMade) -> None:
         self._accept(message.result)
         self.refresh()
 
     def _accept(self, result: WorkResult[PreviewRows]) -> None:
-        if not self._work.accept(result):
+        if not self._work.accept(result) or self._subject is None:
             return
         if isinstance(rows := result.value, Exception):
             self._stand_in = (visible(explain(rows)), CAUTION)
         else:
             self._stand_in = None if rows.table else (self._when_empty, MUTED)
             self.show(rows.table, 0, largest_share=rows.largest_share)
+            if self._shrinks:
+                self.shrink_to_rows()
 
     def render_line(self, y: int) -> Strip:
         if self._stand_in is None:

@@ -5,7 +5,7 @@ from typing import Any
 from optui.output.language import translate
 from optui.output.table import Column
 from optui.output.text import visible
-from optui.profile.shapes import parse_shapes
+from optui.profile.shapes import readable_shapes
 
 MICROSECONDS_IN = {"s": 1e6, "ms": 1e3, "μs": 1.0}
 TIME_DECIMALS = 2
@@ -29,7 +29,7 @@ def readable_title(column: Column) -> str:
 def readable_value(column: Column, value: Any) -> str:
     """Every time ends in a unit that is two cells wide, so that the decimal points of a column line up."""
     if column.key in SHAPE_FIELDS and isinstance(value, str):
-        return readable_shapes(value)
+        return visible(readable_shapes(value))
     scale = microseconds_per_unit(column)
     if not scale or not isinstance(value, int | float):
         return column.show(value)
@@ -42,13 +42,3 @@ def readable_value(column: Column, value: Any) -> str:
         if abs(number) < 1000:
             break
     return f"{number:{sign},.{TIME_DECIMALS}f} {unit:2}"
-
-
-def readable_shapes(recorded: str) -> str:
-    """`4,128;128,64` is `[4,128]×[128,64]`. Text that holds no fixed shapes stays as it was recorded."""
-    shapes = parse_shapes(recorded)
-    if not shapes:
-        return visible(recorded)
-    while len(shapes) > 1 and not shapes[-1]:  # Optional operands that the call left out.
-        shapes.pop()
-    return "×".join(f"[{','.join(map(str, shape))}]" for shape in shapes)
