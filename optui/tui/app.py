@@ -106,9 +106,9 @@ class OptuiApp(App[None], inherit_bindings=False):
             self.edits.set(name, text or "")
         self.slot = ExperimentSlot(History(options.history), lambda: self._post(SlotChanged()))
         self._quit_by_user = False
-        keys = Keymap(self.config.keys, (MainScreen, Grid, Dialog, *TABS, *PANELS))
+        self.key_names = Keymap(self.config.keys, (MainScreen, Grid, Dialog, *TABS, *PANELS))
         self.state = ScreenState(
-            options, self.config, keys, self.navigator, self.edits, self.slot, self.closing
+            options, self.config, self.key_names, self.navigator, self.edits, self.slot, self.closing
         )
         self.main = MainScreen(self.state, self.navigator)
         self.key_queue = KeyQueue(self, self.main.holds_back)

@@ -43,7 +43,7 @@ def load_themes() -> tuple[dict[str, Theme], list[str]]:
             try:
                 themes[file.stem] = read_theme(file)
             except OptuiError as error:
-                problems.append(f"Skipped a theme. {error}")
+                problems.append(f"optui skipped a theme. {error}")
     return themes, problems
 
 

@@ -39,7 +39,7 @@ async def test_a_category_opens_its_tasks(watch, prof):
         await user.press("0", "enter")
         await user.until(lambda: user.column("type") == ["MatMulV3"] * 2)
         await user.press("enter")
-        await user.sees("64,512;512,512")
+        await user.sees("[64,512]×[512,512]")
 
 
 async def test_a_finding_opens_the_rank_that_it_is_about(watch, tmp_path):

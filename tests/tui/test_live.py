@@ -42,16 +42,16 @@ async def test_following_can_be_paused(watch, prof):
         await user.press("p")
         await user.sees("run 2 of 2", "AddN")
         await user.press("[")
-        await user.sees("run 1 of 2", "1,100.0")
+        await user.sees("run 1 of 2", "1.10 ms")
 
 
 async def test_the_last_good_table_stays_up(watch, tmp_path):
     folder = torch_npu_capture(tmp_path / "prof")
     table = folder / "ASCEND_PROFILER_OUTPUT/kernel_details.csv"
     async with watch(tmp_path / "prof") as user:
-        await user.sees("1,100.0")
+        await user.sees("1.10 ms")
         write(table, csv_text(FASTER)[:-30])
-        await user.sees("last good table", "1,100.0")
+        await user.sees("last good table", "1.10 ms")
         write(table, csv_text(FASTER))
         await user.sees("watching", "AddN")
         shutil.rmtree(folder)
@@ -81,11 +81,11 @@ async def test_a_pinned_baseline_is_compared_with_the_next_run(watch, prof):
         await user.sees("MatMulV3")
         await user.press("b")
         torch_npu_capture(prof, FASTER, minute=10)
-        await user.sees("vs run 1", "-1,070.0")
+        await user.sees("vs run 1", "-1.07 ms")
         await user.press("enter")
         assert "Baseline" in user.text
         await user.press("escape", "P")
-        await user.sees("Per step", "-520.0")
+        await user.sees("Per step", "-520.00 μs")
         await user.press("b")
         await user.sees("By core")
 

@@ -97,7 +97,18 @@ async def test_a_narrow_comparison_keeps_the_baseline_beside_the_change(watch, t
 
 
 def test_nine_tabs_and_a_panel_keep_their_titles_in_80_columns():
-    titles = "Operators Overview Timeline Memory Advice Runs Bench Live Captures Environment".split()
+    titles = [
+        "Operators",
+        "Overview",
+        "Timeline",
+        "Memory",
+        "Advice",
+        "Runs",
+        "Bench",
+        "Live",
+        "Captures",
+        "Environment",
+    ]
     navigator = SimpleNamespace(choice=Choice(), snapshot=Snapshot())
     news = line("Better 0.400× (0.400 to 0.400) with SIZE=2")
     drawn = chrome.tab_line([(title, title) for title in titles], "Runs", navigator, news, 80)

@@ -15,11 +15,11 @@ from tests.build import TOTALS, age, task, torch_npu_capture, write, write_csv
 
 async def test_the_five_groupings(watch, prof):
     async with watch(prof) as user:
-        await user.sees("MatMulV3", "1,100.0", "By core")
+        await user.sees("MatMulV3", "1.10 ms", "By core")
         assert user.column("type") == list(TOTALS)
         for key, rows, text in [
             ("1", 5, "Start(ms)"),
-            ("3", 5, "64,4096;4096,512"),
+            ("3", 5, "[64,4096]×[4096,5"),
             ("4", 2, "hcom_allReduce__100_0_1"),
             ("5", 2, "hcom_allGather_"),
             ("g", 5, "Start(ms)"),
@@ -40,7 +40,7 @@ async def test_search_filter_and_sort_act_as_you_type(watch, prof):
         await user.press("s")
         assert user.column("type") == ["Add", "AddRmsNorm"]
         await user.press("right", "right", "right", "f", ">")
-        assert "numbers take" in user.text
+        assert "Type a number" in user.text
         await user.press(*"15", "enter")
         assert user.column("type") == ["AddRmsNorm"]
         await user.press("escape")
@@ -79,7 +79,7 @@ async def test_pickers(watch, prof):
         await user.sees("rank 0 of 2")
         await user.press("K")
         await user.answer("all")
-        await user.sees("ranks 2 of 2", "2,200.0")
+        await user.sees("ranks 2 of 2", "2.20 ms")
         await user.press("S")
         await user.answer("step 1")
         await user.until(lambda: user.column("total_us") == [81, 20.5])
@@ -158,12 +158,12 @@ async def test_own_theme_and_keys(watch, prof, own_home, pytestconfig):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("optui.toml", "theme = ", "Using the default settings"),
+        ("optui.toml", "theme = ", "its default settings"),
         ("optui.toml", "version = 2", "for a newer optui"),
         ("optui.toml", 'theme = "pink"', "no theme 'pink'"),
         ("optui.toml", '[keys]\nfly = "F"', "unknown keys: fly"),
         ("optui.toml", '[keys]\nquit = ""', "$.keys"),
-        ("themes/bad.toml", "[colors]", "Skipped a theme"),
+        ("themes/bad.toml", "[colors]", "skipped a theme"),
     ],
 )
 async def test_a_bad_config_or_theme_is_one_warning(watch, prof, own_home, name, content, message):

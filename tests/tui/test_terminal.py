@@ -93,7 +93,7 @@ def test_a_dropped_connection_ends_the_workload_and_the_sweep_resumes_on_a_key(s
     terminal = start(*arguments)
     terminal.sees("Waiting for a capture")
     terminal.send(b"U")
-    terminal.sees("No experiment yet")
+    terminal.sees("no experiment yet")
     terminal.send(b"t")
     terminal.sees("NAME=a,b,c")
     terminal.send(b"N=1,2\r")

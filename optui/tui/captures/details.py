@@ -21,7 +21,7 @@ _LABEL_WIDTH = 16
 _FILE_COLUMNS = (
     Column("file", "File", essential=True),
     Column("bytes", "Size", "bytes", essential=True),
-    Column("holds", "Read for"),
+    Column("remark", "Remark"),
 )
 
 
@@ -56,11 +56,11 @@ def file_rows(capture: Capture) -> PreviewRows:
     for path in dict.fromkeys([*with_tasks, *found[:_MOST_FILES]]):
         name = str(path.relative_to(capture.path)) if capture.path in path.parents else path.name
         with suppress(OSError):  # The profiler deletes files as it parses.
-            holds = "tasks" if path in with_tasks else ""
-            records.append({"file": name, "bytes": path.stat().st_size, "holds": holds})
-    records.sort(key=lambda record: (record["holds"] != "", record["bytes"], record["file"]), reverse=True)
+            remark = "holds the tasks" if path in with_tasks else ""
+            records.append({"file": name, "bytes": path.stat().st_size, "remark": remark})
+    records.sort(key=lambda record: (record["remark"] != "", record["bytes"], record["file"]), reverse=True)
     if len(found) > _MOST_FILES:
-        records.append({"file": f"Only the first {_MOST_FILES:,} files are listed.", "holds": ""})
+        records.append({"file": f"Only the first {_MOST_FILES:,} files are listed.", "remark": ""})
     return PreviewRows(RecordTable(_FILE_COLUMNS, records))
 
 

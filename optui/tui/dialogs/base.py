@@ -10,14 +10,20 @@ from textual.screen import ModalScreen
 
 from optui.output.text import clip
 from optui.tui.drawing import line
-from optui.tui.shared.keymap import Keymap
-from optui.tui.shared.state import ScreenState
 
 Answer = TypeVar("Answer")
 
 
-class _HasState(Protocol):
-    state: ScreenState
+class KeyNames(Protocol):
+    """The keys as the user has mapped them."""
+
+    def __getitem__(self, name: str) -> str: ...
+
+    def while_typing(self, name: str) -> str | None: ...
+
+
+class _HasKeyNames(Protocol):
+    key_names: KeyNames
 
 
 class Dialog(ModalScreen[Answer | None]):
@@ -28,13 +34,13 @@ class Dialog(ModalScreen[Answer | None]):
         self._heading = title
 
     def compose(self) -> ComposeResult:
-        hints = self.hints(cast(_HasState, self.app).state.keys)
+        hints = self.hints(cast(_HasKeyNames, self.app).key_names)
         with Vertical(classes="frame") as frame:
             frame.border_title = line(clip(self._heading, 66))
             frame.border_subtitle = line(" · ".join(f"{key} {does}" for key, does in hints if key))
             yield from self.compose_body()
 
-    def hints(self, keys: Keymap) -> list[tuple[str | None, str]]:
+    def hints(self, keys: KeyNames) -> list[tuple[str | None, str]]:
         """Each key of the footer, with what it does. The arrows and Enter cannot be remapped in a dialog."""
         raise NotImplementedError
 

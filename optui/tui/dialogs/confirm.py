@@ -9,9 +9,8 @@ from textual.containers import VerticalScroll
 from textual.content import Content
 from textual.widgets import OptionList, Static
 
-from optui.tui.dialogs.base import Dialog
+from optui.tui.dialogs.base import Dialog, KeyNames
 from optui.tui.drawing import line, lines
-from optui.tui.shared.keymap import Keymap
 
 
 class Confirmation(Dialog[bool]):
@@ -22,7 +21,7 @@ class Confirmation(Dialog[bool]):
         super().__init__(title)
         self.text, self._yes = lines(about), yes
 
-    def hints(self, keys: Keymap) -> list[tuple[str | None, str]]:
+    def hints(self, keys: KeyNames) -> list[tuple[str | None, str]]:
         return [("↑↓", "choose"), ("enter", "accept"), (keys["close"], "cancel")]
 
     def compose_body(self) -> ComposeResult:

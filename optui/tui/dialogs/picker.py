@@ -8,10 +8,9 @@ from textual.binding import Binding, BindingType
 from textual.widgets import Input, OptionList
 
 from optui.matching import match
-from optui.tui.dialogs.base import Dialog
+from optui.tui.dialogs.base import Dialog, KeyNames
 from optui.tui.dialogs.prompt import SteadyInput
 from optui.tui.drawing import MUTED, line
-from optui.tui.shared.keymap import Keymap
 
 Value = TypeVar("Value")
 
@@ -32,7 +31,7 @@ class Picker(Dialog[tuple[Value]], Generic[Value]):
         self._choices, self._current = choices, current
         self._listed = list(choices)
 
-    def hints(self, keys: Keymap) -> list[tuple[str | None, str]]:
+    def hints(self, keys: KeyNames) -> list[tuple[str | None, str]]:
         return [("↑↓", "move"), ("enter", "choose"), (keys.while_typing("close"), "cancel")]
 
     def compose_body(self) -> ComposeResult:

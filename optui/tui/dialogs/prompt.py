@@ -9,9 +9,8 @@ from textual.widgets import Input, Static
 
 from optui.errors import OptuiError, explain
 from optui.output.text import visible
-from optui.tui.dialogs.base import Dialog
+from optui.tui.dialogs.base import Dialog, KeyNames
 from optui.tui.drawing import BAD, CAUTION, line, lines
-from optui.tui.shared.keymap import Keymap
 
 
 class SteadyInput(Input):
@@ -37,7 +36,7 @@ class Prompt(Dialog[str]):
         super().__init__(title)
         self._value, self._about, self._check = value, about, check
 
-    def hints(self, keys: Keymap) -> list[tuple[str | None, str]]:
+    def hints(self, keys: KeyNames) -> list[tuple[str | None, str]]:
         return [("enter", "accept"), (keys.while_typing("close"), "cancel")]
 
     def compose_body(self) -> ComposeResult:

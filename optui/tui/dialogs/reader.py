@@ -9,9 +9,8 @@ from textual.containers import VerticalScroll
 from textual.content import Content
 from textual.widgets import Static
 
-from optui.tui.dialogs.base import Dialog
+from optui.tui.dialogs.base import Dialog, KeyNames
 from optui.tui.drawing import lines
-from optui.tui.shared.keymap import Keymap
 
 
 class Reader(Dialog[None]):
@@ -24,7 +23,7 @@ class Reader(Dialog[None]):
         super().__init__(title)
         self.text = lines(rows)
 
-    def hints(self, keys: Keymap) -> list[tuple[str | None, str]]:
+    def hints(self, keys: KeyNames) -> list[tuple[str | None, str]]:
         return [("↑↓", "scroll"), (keys["copy"], "copy"), (keys["close"], "close")]
 
     def compose_body(self) -> ComposeResult:

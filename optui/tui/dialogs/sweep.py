@@ -13,7 +13,10 @@ from optui.experiments.space import SweepRequest, parse_space, parse_sweep
 from optui.tui.dialogs.prompt import Prompt, ask
 from optui.tui.drawing import MUTED, line
 
-_ABOUT = "NAME=a,b,c for each setting, with spaces between. With --budget N, Optuna chooses N combinations."
+_ABOUT = (
+    "Type NAME=a,b,c for each setting, with spaces between the settings. "
+    "With --budget N, Optuna chooses N combinations."
+)
 _ABOUT_COMMANDS = (
     "NAME is a variable, a --flag, FILE.json:key or load.FIELD. load.concurrency=1..256 searches for the "
     "highest load. --space adds the usual settings of vllm, vllm-ascend, sglang or mindie."

@@ -165,7 +165,7 @@ def by_rank(key: GroupKey, snapshot: Snapshot) -> list[Content]:
                 )
             )
     if snapshot.ranks_pending:
-        rows.append(line((f"Reading {plural(snapshot.ranks_pending, 'more rank')}…", MUTED)))
+        rows.append(line((f"{snapshot.ranks_pending} more ranks are being read.", MUTED)))
     return rows
 
 

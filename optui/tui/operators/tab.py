@@ -362,7 +362,9 @@ class OperatorsTab(Pane):
         elif answer.match:
             self.post_message(BenchRequested(answer.match))
         else:
-            warn(self, f"No built-in workload matches {answer.operator}. See docs/bench.md.")
+            warn(
+                self, f"No built-in workload matches {answer.operator}. To write your own, see docs/bench.md."
+            )
 
     def exportable(self) -> Table | None:
         if not (listing := self.listing):

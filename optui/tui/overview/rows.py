@@ -14,7 +14,7 @@ from optui.analysis.query import Scope
 from optui.analysis.ranks import RankSummary, find_straggler, rank_totals
 from optui.analysis.readings import ExplainedRank, idlest_rank, readings, with_queued_time
 from optui.output.table import Column, RecordTable, Table
-from optui.output.text import duration, plural
+from optui.output.text import duration
 from optui.profile.step_times import FROM_TASKS, Part, StepTimes
 from optui.tui.drawing import CAUTION, MUTED, STRONG, Piece, line, sparkline, stacked
 
@@ -153,7 +153,7 @@ def headline(
     if straggler := find_straggler(ranks, scope):
         rows.append(line((straggler.text, CAUTION)))
     if pending:
-        rows.append(line((f"Reading {plural(pending, 'more rank')}…", MUTED)))
+        rows.append(line((f"{pending} more ranks are being read.", MUTED)))
     return rows
 
 

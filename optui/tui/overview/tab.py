@@ -311,12 +311,13 @@ class OverviewTab(Pane):
         rank = self.grid.cell("row").figures.rank
         pinned = run.run.only(rank)
         if len(run.run.captures) < 2:
-            warn(self, f"This run has one rank. {self.state.keys['baseline']} pins the run as the baseline.")
+            key = self.state.keys["baseline"]
+            warn(self, f"This run has one rank. Press {key} to pin the whole run as the baseline.")
         elif not any(capture.has_tasks for capture in pinned.captures):
             warn(self, f"Rank {rank} has no tasks to compare with.")
         else:
             self.post_message(BaselineChosen(pinned))
-            tell(self, f"Rank {rank} is the baseline. Any other rank now opens compared with it.")
+            tell(self, f"Rank {rank} is the baseline. Any other rank that you open is compared with it.")
 
     def action_idle(self) -> None:
         run = self._snapshot.shown

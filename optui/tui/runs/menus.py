@@ -123,7 +123,7 @@ class SetupMenus:
                 raise OptuiError("Give the file, a space, and the name of the number to rank by.")
             return self._with_source(metrics_file=path.strip(), chosen_objective=objective)
 
-        about = "The file, and the name of the number that arms are ranked by. {out} is the trial's folder."
+        about = "Give the file, and the name of the number that ranks the arms. {out} is the trial's folder."
         self._ask_job("Metrics file", "{out}/result.json output_throughput", about, edited)
 
     def _ask_objective(self) -> None:
@@ -134,7 +134,7 @@ class SetupMenus:
             return self._with(chosen_objective=name or None, higher_is_better=direction.strip() == "higher")
 
         job = self._setup.job
-        about = "The metric that arms are ranked by. Add ` higher` if more of your own metric is better."
+        about = "Name the metric that ranks the arms. If a higher value is better, add ` higher`."
         self._ask_job("Objective", job.objective + " higher" * job.higher_is_better, about, edited)
 
     def _limits_entry(self) -> _Entry:
@@ -142,7 +142,10 @@ class SetupMenus:
             return self._with(limits=tuple(Limit.parse(each) for each in text.split(",") if each.strip()))
 
         now = ", ".join(map(str, self._setup.job.limits))
-        about = "What an arm must meet, such as p99_ttft_ms<500, median_tpot_ms<50. Leave it empty for none."
+        about = (
+            "Give the limits that an arm must meet, such as p99_ttft_ms<500, median_tpot_ms<50. "
+            "Leave this empty for no limits."
+        )
         return "Limits", now or "none", lambda: self._ask_job("Limits", now, about, edited)
 
     def _ask_url(self) -> None:
@@ -179,7 +182,7 @@ class SetupMenus:
             return self._with(server=replace(server, ready=text or None))
 
         self._ask_job(
-            "Health URL", server.ready or "/health", "A whole URL, or a path on the server.", edited
+            "Health URL", server.ready or "/health", "Give a whole URL, or a path on the server.", edited
         )
 
     def _ask_ca(self, server: ServerSetup) -> None:
@@ -189,7 +192,7 @@ class SetupMenus:
                 server=replace(server, certificates=Certificates(path, server.certificates.client))
             )
 
-        about = "A PEM file to trust for HTTPS. Leave it empty for the system's authorities."
+        about = "Give a PEM file to trust for HTTPS. Leave this empty to trust the system's authorities."
         self._ask_job("Certificate authority", server.certificates.ca or "", about, edited)
 
     def _ask_count(self, count: _Count) -> None:
@@ -197,7 +200,7 @@ class SetupMenus:
 
         def check(text: str) -> None:
             if not (text.isdecimal() and count.least <= float(text) < 1e6):
-                raise OptuiError(f"Give a whole number from {count.least}.")
+                raise OptuiError(f"Give a whole number that is {count.least} or more.")
 
         def typed(text: str) -> None:
             if count is _Count.REPEATS:

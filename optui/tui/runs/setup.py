@@ -146,8 +146,8 @@ class RunSetup:
             self.change(self.job)
 
         about = (
-            "Such as --max-num-seqs=64, --enforce-eager=off, config.json:outer.inner=4 or "
-            "load.concurrency=32, with spaces between."
+            "Type the settings with spaces between them. Examples are --max-num-seqs=64, "
+            "--enforce-eager=off, config.json:outer.inner=4 and load.concurrency=32."
         )
         now = shlex.join(f"{name}={text}" for name, text in self.staged.items() if name in self._parameters)
         ask(
