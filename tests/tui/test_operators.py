@@ -209,4 +209,4 @@ async def test_a_clash_of_keys_is_named_and_ctrl_c_says_how_to_quit(watch, prof,
     async with watch(prof) as user:
         await user.press("ctrl+c")
         assert "gives g to both next_grouping and search" in user.toasts
-        assert "q quits" in user.toasts
+        assert "Press q to quit" in user.toasts
