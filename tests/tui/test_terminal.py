@@ -42,7 +42,7 @@ def test_keys_bad_bytes_resizes_and_copying(start, prof):
 @pytest.mark.parametrize(("flags", "environment"), [(["--ascii"], {}), ([], {"LANG": "C"})])
 def test_ascii(start, prof, flags, environment):
     terminal = start("watch", prof, *flags, **environment)
-    terminal.sees("Total(us)")
+    terminal.sees(".00 us")
     terminal.send(b"V")
     terminal.sees("Where the time goes")
     assert terminal.received.isascii()
