@@ -49,7 +49,7 @@ async def test_the_plot_as_stored(watch, tmp_path, size):
     async with watch(tmp_path / "prof", size) as user:
         await user.press("U")
         user.pane.experiment = experiment
-        user.pane.sync()
+        user.app.main.sync()
         await user.press("down")
         width = user.pane.size.width
         picture = "".join(row[:width].rstrip() + "\n" for row in plain(user).splitlines()[2:-1])
