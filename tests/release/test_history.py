@@ -9,7 +9,9 @@ import pytest
 
 from optui.experiments import history
 from optui.experiments.history import History
+from optui.experiments.launcher import Launcher
 from optui.experiments.migration import migrate
+from optui.experiments.workload import WorkloadExecutor
 from tests.release.conftest import recorded
 
 RELEASE = recorded("history.json")
@@ -82,3 +84,17 @@ def test_a_migration_that_fails_leaves_it_as_it_was(cli, monkeypatch):
     monkeypatch.setattr(history, "migrate", migrate_then_fail)
     assert cli("run", "--", "true").exit_code == 1
     assert History().path.read_bytes() == stored
+
+
+def test_the_sweep_resumes_in_a_shell_that_chooses_a_gpu(rows, cli_json, monkeypatch):
+    for variable in rows("env"):
+        monkeypatch.delenv(variable["name"], raising=False)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3")
+    monkeypatch.chdir("/tmp")
+    assert_the_sweep_went_on(rows, cli_json(*shlex.split(RELEASE["sweep"]))["rows"])
+
+
+def test_a_resumed_sweep_runs_on_the_gpu_of_the_new_shell(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3")
+    executor = WorkloadExecutor.of(History().get(2))
+    assert Launcher(executor.job).environment.get("CUDA_VISIBLE_DEVICES") == "3"
