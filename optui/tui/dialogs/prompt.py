@@ -9,7 +9,7 @@ from textual.widgets import Input, Static
 
 from optui.errors import OptuiError, explain
 from optui.output.text import visible
-from optui.tui.dialogs.base import Dialog
+from optui.tui.dialogs.base import Dialog, KeyNames
 from optui.tui.drawing import BAD, CAUTION, line, lines
 
 
@@ -33,8 +33,11 @@ class Prompt(Dialog[str]):
         check: Callable[[str], str | None] = lambda text: None,
     ) -> None:
         """`check` raises OptuiError to refuse the text, or gives a caution that does not block it."""
-        super().__init__(title, "enter accept · esc cancel")
+        super().__init__(title)
         self._value, self._about, self._check = value, about, check
+
+    def hints(self, keys: KeyNames) -> list[tuple[str | None, str]]:
+        return [("enter", "accept"), (keys.while_typing("close"), "cancel")]
 
     def compose_body(self) -> ComposeResult:
         if self._about:

@@ -9,7 +9,7 @@ from textual.containers import VerticalScroll
 from textual.content import Content
 from textual.widgets import Static
 
-from optui.tui.dialogs.base import Dialog
+from optui.tui.dialogs.base import Dialog, KeyNames
 from optui.tui.drawing import lines
 
 
@@ -20,8 +20,11 @@ class Reader(Dialog[None]):
     ]
 
     def __init__(self, title: str, rows: Sequence[Content]) -> None:
-        super().__init__(title, "↑↓ scroll · y copy · esc close")
+        super().__init__(title)
         self.text = lines(rows)
+
+    def hints(self, keys: KeyNames) -> list[tuple[str | None, str]]:
+        return [("↑↓", "scroll"), (keys["copy"], "copy"), (keys["close"], "close")]
 
     def compose_body(self) -> ComposeResult:
         with VerticalScroll():
