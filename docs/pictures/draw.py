@@ -74,7 +74,7 @@ async def draw() -> None:
         use_plain_python()
         await step(pilot, "t", "enter", until=is_idle)
         save(app, "server")
-        await step(pilot, "L")
+        await step(pilot, "G")
         await pilot.pause(64)
         save(app, "live")
 

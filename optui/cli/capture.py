@@ -31,10 +31,10 @@ def command(
     cert: Path | None,
     output_format: str,
 ) -> None:
-    """Profile a running vLLM, vllm-ascend, SGLang or MindIE server, and open the result.
+    """Profile a running server, and open the result.
 
-    The server must be handling requests meanwhile. Ctrl-C ends the recording early. The profiler is always
-    stopped, even if optui is killed.
+    It works with vLLM, vllm-ascend, SGLang and MindIE. The server must be handling requests meanwhile.
+    Ctrl-C ends the recording early. The profiler is always stopped, even if optui is killed.
     """
     from optui.api.capturing import ServerCapture
     from optui.captures.listing import capture_table

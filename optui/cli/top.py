@@ -15,7 +15,7 @@ _SAMPLE_SECONDS = 1.0
 @certificate_options
 @format_option
 def command(server: str | None, ca: Path | None, cert: Path | None, output_format: str) -> None:
-    """Print one reading of each device, of the busiest cores, and of a running server.
+    """Print one reading of the devices, the host and a server.
 
     The Live tab of `optui watch` shows the same figures as graphs.
     """

@@ -10,6 +10,7 @@ from rich.cells import cell_len
 from textual.content import Content
 
 from optui.captures.runs import Run
+from optui.experiments.outputs import TRIALS_FOLDER
 from optui.live.choice import run_holding
 from optui.live.navigator import NavigatorView
 from optui.output.language import translate
@@ -52,7 +53,7 @@ def _facts(navigator: NavigatorView, brief: bool) -> Content:
     elif run.number:
         place = f"run {run.number}{of}{len(navigator.runs)}"
     else:
-        place = "trial"
+        place = "trial" if TRIALS_FOLDER in run.captures[0].path.parts else "other folder"
     items = [clickable(line(place), "screen.pick_run")]
     ranks, rank = len((run or loaded.run).captures), loaded.captures[0].rank
     if len(loaded.captures) > 1:

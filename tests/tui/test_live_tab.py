@@ -19,7 +19,7 @@ async def test_it_reads_only_while_it_is_shown(watch, prof, server, monkeypatch)
     async with watch(prof, server=ServerAddress.at(server.url), find_devices=synthetic_devices) as user:
         await user.sees("MatMul")
         assert (asked, is_reading()) == ([], False)
-        await user.press("L")
+        await user.press("G")
         await user.sees("synthetic NPU", "Temperature", "1,234", "Busiest cores")
         server.metrics = None
         await user.sees("The server has no /metrics", "Temperature")
@@ -30,7 +30,7 @@ async def test_it_reads_only_while_it_is_shown(watch, prof, server, monkeypatch)
 async def test_one_key_captures_and_opens_the_result(watch, tmp_path, server):
     calls = like_sglang(server)
     async with watch(tmp_path / "prof", server=ServerAddress.at(server.url)) as user:
-        await user.press("L", "m")
+        await user.press("G", "m")
         await user.answer("600")
         await user.press("W")
         await user.sees("Recording")

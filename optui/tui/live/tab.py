@@ -43,7 +43,7 @@ class PulseRead(Message, bubble=False):
 class LiveTab(Pane):
     ID = "live"
     TITLE = "Live"
-    KEY = "L"
+    KEY = "G"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("s", "server", "server", tooltip="Give the URL of a running server", id="server"),
         Binding(
