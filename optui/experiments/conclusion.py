@@ -57,7 +57,7 @@ def _deployment(experiment: Experiment, rows: list[Standing]) -> Iterator[str]:
     if best.comparison.verdict is not Verdict.BETTER:
         lack = "did not run" if not baseline.has_result else "does not"
         yield f"{describe(best.settings)} is the choice, because it meets the limits and the baseline {lack}."
-    if load := of_kind(best.settings, ParameterKind.LOAD):
+    if subject.limits and (load := of_kind(best.settings, ParameterKind.LOAD)):
         yield f"The result holds at {describe(load)}. Do not send the server more load than that."
     if best.command:
         folder = subject.details["cwd"]

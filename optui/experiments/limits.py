@@ -78,6 +78,10 @@ class LimitCheck:
     fit: Fit
 
     @property
+    def median_meets(self) -> bool:
+        return _HOLDS[self.limit.sign](self.median, self.limit.bound)
+
+    @property
     def excess(self) -> float:
         """How far the interval's worse end is past the bound, as a share of it. Zero or less if it is met."""
         end = self.high if self.limit.is_ceiling else self.low

@@ -4,21 +4,26 @@ import math
 from collections.abc import Mapping
 
 from optui.experiments.experiment import Ramp
+from optui.experiments.standing import Standing
 
 CLOSE_ENOUGH = 0.05
 _MOST_HALVINGS = 5
 
 
-def next_load(ramp: Ramp, feasible: Mapping[float, bool]) -> str | None:
-    """`feasible` holds the loads that were tried. None ends the search."""
-    if not feasible:
+def next_load(ramp: Ramp, tried: Mapping[float, Standing]) -> str | None:
+    """None ends the search."""
+    if not tried:
         return _as_text(ramp, ramp.low)
-    missed = min((load for load, is_met in feasible.items() if not is_met), default=math.inf)
-    met = max((load for load in feasible if load < missed), default=None)
-    if met is None or missed - met <= CLOSE_ENOUGH * met:
-        return None
-    text = _as_text(ramp, min(2 * met, ramp.high) if math.isinf(missed) else (met + missed) / 2)
-    return None if float(text) in feasible else text
+    top = max(tried)
+    # One noisy step far below the limit must not end the climb.
+    if top < ramp.high and tried[top].has_result and all(check.median_meets for check in tried[top].checks):
+        load = min(2 * top, ramp.high)
+    else:
+        met = max((load for load, row in tried.items() if row.is_feasible), default=top)
+        missed = min((load for load in tried if load > met), default=met)
+        load = (met + missed) / 2 if missed - met > CLOSE_ENOUGH * met else met
+    text = _as_text(ramp, load)
+    return None if float(text) in tried else text
 
 
 def most_steps(ramp: Ramp) -> int:

@@ -82,13 +82,13 @@ def _ramp_step(
         return {name: text for name, text in settings.items() if name != ramp.name}
 
     current = others(experiment.blocks[-1].arms[-1]) if experiment.blocks else {}
-    feasible = {
-        float(row.settings[ramp.name] or 0): row.is_feasible
+    tried = {
+        float(row.settings[ramp.name] or 0): row
         for row in standings(experiment)
         if ramp.name in row.settings and others(row.settings) == current
     }
     skipped = []
-    if load := next_load(ramp, feasible):
+    if load := next_load(ramp, tried):
         arm = current | {ramp.name: load}
         if not (reason := objection(experiment.plan.baseline | arm)):
             return [arm], []

@@ -137,6 +137,17 @@ def test_the_highest_load_is_found_on_one_start_for_each_setting(name, low):
     )
 
 
+def test_one_noisy_step_does_not_end_the_climb():
+    spikes = iter([20, 500, 20])
+
+    def figures(settings, start):
+        speed, latency = batching(settings, start)
+        return speed, next(spikes) if settings.get(LOAD) == "2" else latency
+
+    experiment = swept(SyntheticServer(figures, limit=105), ramp=Ramp(LOAD, 1, 64), repeat=3, warmup=0)
+    assert winner(standings(experiment)).settings == {LOAD: "10"}
+
+
 def test_a_range_that_nothing_fits_ends_at_its_first_step():
     experiment = swept(SyntheticServer(batching, limit=5), ramp=Ramp(LOAD, 1, 256))
     assert len(experiment.blocks) == 1
