@@ -40,7 +40,6 @@ class ArmResult(msgspec.Struct, frozen=True):
     workspace_bytes: int | None = None
     correct: bool | None = None
     max_error: float | None = None
-    tolerance: float | None = None
     problem: str | None = None
     """Why it is wrong, or how it failed."""
     median_us: float | None = None

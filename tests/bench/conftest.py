@@ -22,6 +22,7 @@ def torch(monkeypatch):
     module = pytest.importorskip("torch")
     pytest.importorskip("triton")
     monkeypatch.setenv("TRITON_INTERPRET", "1")
+    importlib.import_module("optui.bench.worker.devices").speed_up_interpreter()
     module.manual_seed(0)
     # The interpreter also computes masked-off lanes, which hold anything.
     with module.no_grad(), importlib.import_module("numpy").errstate(all="ignore"):
@@ -63,3 +64,12 @@ def verify(execute, kernel_folder):
         return program
 
     return run
+
+
+@pytest.fixture
+def session(torch, kernel_folder):
+    """The worker's side in this process. A real worker takes seconds to import torch."""
+    from optui.bench.worker.devices import open_device
+    from optui.bench.worker.session import Session
+
+    return lambda file, device: Session(str(file), open_device(device), kernel_folder)

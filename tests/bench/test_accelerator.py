@@ -73,10 +73,10 @@ def device(torch, monkeypatch):
     """Each generated kernel takes 4 ms, a torch function 10 ms, and clearing the cache 1 ms."""
     from triton.runtime.interpreter import GridExecutor
 
-    from optui.bench.worker import devices, session
+    from optui.bench.worker import devices, preparing
 
     device = devices.BenchDevice("cuda", FakeCuda(), "cpu")
-    run_kernel, in_torch = GridExecutor.__call__, session.Session._in_torch
+    run_kernel, in_torch = GridExecutor.__call__, preparing.TorchArm.bound_to
     take_sample, timing = device.time, []
 
     def time(call, cold):
@@ -97,7 +97,7 @@ def device(torch, monkeypatch):
         return lambda: device.runtime.launch(10_000) or call()
 
     monkeypatch.setattr(GridExecutor, "__call__", launch)
-    monkeypatch.setattr(session.Session, "_in_torch", charged)
+    monkeypatch.setattr(preparing.TorchArm, "bound_to", charged)
     monkeypatch.setattr(torch, "compile", lambda function, dynamic: function)
     monkeypatch.setattr(device, "time", time)
     monkeypatch.setattr(device, "clear_cache", lambda: device.runtime.launch(1000))

@@ -41,15 +41,6 @@ def user_file(tmp_path):
     return write
 
 
-@pytest.fixture
-def session(torch, kernel_folder):
-    """The worker's side in this process. A real worker takes seconds to import torch."""
-    from optui.bench.worker.devices import open_device
-    from optui.bench.worker.session import Session
-
-    return lambda file, device: Session(str(file), open_device(device), kernel_folder)
-
-
 def test_listing_planning_and_source_start_no_worker(cli, cli_json):
     assert [row["workload"] for row in cli_json("bench", "--list")["rows"]] == list(WORKLOADS)
     nowhere = ("--python", "/no/such/python")

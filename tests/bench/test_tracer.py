@@ -18,7 +18,8 @@ def traced(execute):
     from optui.bench.worker.tracer import trace
 
     def run(function, *inputs):
-        graph, tensors = trace(function, inputs)
+        found = trace(function, inputs)
+        graph, tensors = found.graph, [*inputs, *found.kept]
         sent = Graph.from_json(json.loads(json.dumps(graph.to_json())))
         assert sent == graph
         results, program = execute(sent, tensors)

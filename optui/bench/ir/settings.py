@@ -34,7 +34,9 @@ KNOBS = (
     _tile("block_k", 16, 256, "Tile depth in matmul and convolution"),
     _tile("warps", 1, 32, "Warps per program"),
     choice("stages", ["auto", *range(1, 9)], "Pipeline depth in matmul, convolution and attention", "tiles"),
-    Knob("tolerance", "number", "0", "The largest error that counts as right; 0 goes by the dtype", "check"),
+    Knob(
+        "tolerance", "number", "0", "The largest error that counts as right; 0 goes by torch's own", "check"
+    ),
     switch("graph_replay", False, "Capture each arm once and time its replays", "timing"),
     choice("l2", ["cold", "warm"], "Whether the L2 cache is cleared before each timed call", "timing"),
     choice("sync", ["off", "kernel", "operation"], "Wait for the device after each of these", "atb"),

@@ -99,6 +99,13 @@ def _same_values(g: GraphBuilder, call: AtenCall) -> Node:
     return g.cast(call.x, call.dtype)
 
 
+@_translates("copy")
+def _copy(g: GraphBuilder, call: AtenCall) -> Node:
+    require(isinstance(call["src"], Node), "A number as the source.")
+    source = g.cast(call["src"], call.dtype)
+    return source if source.shape == call.shape else g.expand(source, call.shape)
+
+
 @_translates("full full_like new_full ones ones_like new_ones zeros zeros_like new_zeros scalar_tensor")
 def _fill(g: GraphBuilder, call: AtenCall) -> Node:
     if "full" in call.name:

@@ -1,22 +1,23 @@
-"""Random inputs, a reference in higher precision, and the comparison against it."""
+"""Checking an arm: random inputs, the comparison on each kind of data, and memory that shows mistakes."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_leaves
 
 from optui.bench.ir.graph import FLOATS, Graph, Node
 from optui.bench.worker.executor import TORCH_DTYPES
-from optui.bench.worker.precision import Roundings, widen, widened
-from optui.errors import OptuiError
+from optui.bench.worker.reference import Reference
+from optui.bench.worker.returned import changed_places, named_results
+from optui.bench.worker.samples import DATA_KINDS, copied, tensors_in, varied
+from optui.bench.worker.serve import is_out_of_memory
 
-_MASK_VALUE = -1000
+_MOST_KEPT_ELEMENTS = 2**22
+"""Above this, the other kinds of data are made again for each arm, to leave the memory to the arms."""
 _GUARD_BYTES = 4096
 _POISON = 0xFF
 """As a float of any width, these bytes are NaN."""
@@ -43,110 +44,70 @@ def _random(node: Node, place: str) -> Any:
     return data
 
 
-def results_of(value: Any) -> list[Any]:
-    results = [leaf for leaf in tree_leaves(value) if leaf is not None]
-    if not results or not all(map(torch.is_tensor, results)):
-        raise OptuiError(f"It returned {type(value).__name__}, not a tensor or a tuple of tensors.")
-    return results
+Attempt = Callable[[list[Any]], Any]
+"""Runs an arm on these inputs, and gives what it returns."""
 
 
-@dataclass(frozen=True)
-class _WantedResult:
-    values: Any
-    dtype: Any
-    """That of the function's own result."""
-    tolerance: float
-    """For integers, the share that may differ."""
+class Checker:
+    """Holds arms against one function, on the workload's own inputs and on the other kinds of data."""
+
+    def __init__(self, function: Callable[..., Any], inputs: Sequence[Any]) -> None:
+        self._function, self._inputs = function, inputs
+        self.reference = Reference.of(function, inputs)
+        self._kept: dict[str, tuple[list[Any], Reference] | None] = {}
+        self._size = sum(tensor.numel() for tensor in tensors_in(inputs))
+        self._size += sum(result.values.numel() for result in self.reference.results)
+        self._is_random = self._draws_random_numbers()
+
+    def _draws_random_numbers(self) -> bool:
+        """Eager torch's error would then be as large as the result, and any arm would pass."""
+        place = tensors_in(self._inputs)[0].device.type
+        generators = [torch] if place == "cpu" else [torch, getattr(torch, place)]
+        before = [each.get_rng_state() for each in generators]
+        self._function(*copied(self._inputs))
+        after = [each.get_rng_state() for each in generators]
+        return not all(map(torch.equal, before, after))
+
+    def check(self, attempt: Attempt, tolerance: float = 0.0) -> tuple[float | None, str | None]:
+        """The largest error on the workload's own inputs, and what is wrong on any data."""
+        error, problem = self.check_own(attempt, tolerance)
+        if problem or tolerance:
+            return error, problem
+        for kind in DATA_KINDS:
+            if (other := self._other(kind)) and (problem := _judge(attempt, *other)[1]):
+                return error, f"On {kind}: {problem}"
+        return error, None
+
+    def check_own(self, attempt: Attempt, tolerance: float = 0.0) -> tuple[float | None, str | None]:
+        if self._is_random and not tolerance:
+            return None, "The function is random, so no two calls agree. A module needs .eval()."
+        return _judge(attempt, self._inputs, self.reference.within(tolerance))
+
+    def _other(self, kind: str) -> tuple[list[Any], Reference] | None:
+        if kind in self._kept:
+            return self._kept[kind]
+        other = None
+        if inputs := varied(self._inputs, kind):
+            try:
+                reference = Reference.of(self._function, inputs, self.reference)
+                other = None if reference.overflows else (inputs, reference)
+            except Exception as error:
+                # A function may refuse data that it was not written for.
+                if is_out_of_memory(error):
+                    raise
+        if self._size <= _MOST_KEPT_ELEMENTS:
+            self._kept[kind] = other
+        return other
 
 
-@dataclass(frozen=True)
-class Reference:
-    results: list[_WantedResult]
-
-    @classmethod
-    def of(cls, function: Callable[..., Any], inputs: Sequence[Any]) -> Reference:
-        """In fp32 for 16-bit inputs, else in fp64."""
-        floats = {tensor.dtype for tensor in inputs if tensor.is_floating_point()}
-        wide = torch.float32 if floats <= {torch.float16, torch.bfloat16} else torch.float64
-        on_host = wide == torch.float64 and inputs[0].device.type == "npu"  # An NPU has no fp64.
-        copies = [widen((tensor.cpu() if on_host else tensor).clone(), wide) for tensor in inputs]
-        versions = [copy._version for copy in copies]
-        with widened(wide, torch.finfo(wide if torch.float64 in floats else torch.float32).eps):
-            exact = results_of(function(*copies))
-        if versions != [copy._version for copy in copies]:
-            raise OptuiError("The function changes its inputs, so no two calls would do the same work.")
-        with Roundings() as roundings:
-            own = results_of(function(*inputs))
-        return cls(
-            [
-                _WantedResult(
-                    values, each.dtype, roundings.tolerance_of(each) if each.is_floating_point() else 0.0
-                )
-                for values, each in zip(exact, own, strict=True)
-            ]
-        )
-
-    @property
-    def tolerance(self) -> float:
-        return max(wanted.tolerance for wanted in self.results)
-
-    def within(self, tolerance: float) -> Reference:
-        return Reference([replace(wanted, tolerance=tolerance) for wanted in self.results])
-
-    def compare(self, results: Sequence[Any]) -> tuple[float | None, str | None]:
-        """The largest error, as a share of the largest reference value, and what is wrong if anything."""
-        if len(results) != len(self.results):
-            return None, f"It returned {len(results)} tensors, not {len(self.results)}."
-        worst, problem = 0.0, None
-        for number, (got, wanted) in enumerate(zip(results, self.results, strict=True), 1):
-            values = wanted.values
-            if got.shape != values.shape:
-                return None, f"Result {number} has shape {list(got.shape)}, not {list(values.shape)}."
-            if got.dtype != wanted.dtype:
-                return None, f"Result {number} is {got.dtype}, not {wanted.dtype}."
-            if not got.numel():
-                continue
-            error, fault = _compare(got.to(values.device), values, wanted.tolerance)
-            if error is None:
-                return None, f"Result {number} {fault}."
-            worst = max(worst, error)
-            if fault and not problem:
-                problem = f"Result {number} {fault}."
-        return worst, problem
-
-
-def _compare(got: Any, wanted: Any, tolerance: float) -> tuple[float | None, str | None]:
-    if not wanted.is_floating_point():
-        # As bytes, or a bool that was never written would pass for true.
-        wrong = int(((got.view(torch.uint8) if got.dtype == torch.bool else got) != wanted).sum())
-        share = wrong / got.numel()
-        return share, f"differs in {wrong:,} of {got.numel():,} places" if share > tolerance else None
-    if wanted.isnan().all():
-        return None, "is NaN throughout in the reference, so nothing can be checked"
-    # What overflows the result's own type is rightly infinite.
-    narrowed, got = wanted.to(got.dtype).to(wanted.dtype), got.to(wanted.dtype)
-    finite = narrowed.isfinite()
-    if not torch.where(finite, got.isfinite(), (got == narrowed) | (got.isnan() & narrowed.isnan())).all():
-        return None, "has NaN or infinity where the reference has not, or the reverse"
-    difference, wanted = torch.where(finite, got - wanted, 0), torch.where(finite, wanted, 0)
-    error, overall = _errors(difference, wanted)
-    if (lowest := float(wanted.min())) < _MASK_VALUE:
-        # A mask's value, such as -1e9, dwarfs every other, so the rest are also checked without it.
-        unmasked = wanted > lowest / 2
-        rest = torch.where(unmasked, wanted, 0)
-        if float(rest.abs().max()) < -lowest / 100:
-            rest_error, rest_overall = _errors(torch.where(unmasked, difference, 0), rest)
-            error, overall = max(error, rest_error), max(overall, rest_overall)
-    if max(error, overall) > tolerance:
-        return error, f"is off by {max(error, overall):.2g}, and the tolerance is {tolerance:g}"
-    return error, None
-
-
-def _errors(difference: Any, wanted: Any) -> tuple[float, float]:
-    """The largest, and the norm: one large value can hide errors in the small ones, as in a softmax."""
-    scale = float(wanted.abs().max()) or 1.0
-    overall = float((difference / scale).norm()) / (float((wanted / scale).norm()) or 1.0)
-    return float(difference.abs().max()) / scale, overall
+def _judge(attempt: Attempt, inputs: Sequence[Any], reference: Reference) -> tuple[float | None, str | None]:
+    copies = copied(inputs)
+    results = named_results(attempt(copies), copies, reference.updated)
+    error, problem = reference.compare(results)
+    spoilt = [place for place in changed_places(inputs, copies) if place not in reference.updated]
+    if spoilt and not problem:
+        problem = f"It changes input {spoilt[0] + 1}, and the function does not."
+    return error, problem
 
 
 @contextmanager

@@ -9,6 +9,7 @@ import platform
 import sys
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from statistics import median
 from typing import Any
 
@@ -146,6 +147,13 @@ def require_triton(name: str) -> None:
         raise OptuiError(f"{sys.executable} has no Triton. Install it there: pip install {package}")
 
 
+def speed_up_interpreter() -> None:
+    """It works out whether each integer sum overflows, which takes a third of its time, and tells nobody."""
+    builder = getattr(importlib.import_module("triton.runtime.interpreter"), "interpreter_builder", None)
+    if builder and getattr(builder.options, "sanitize_overflow", False) and not builder.options.debug:
+        builder.options = replace(builder.options, sanitize_overflow=False)
+
+
 def _has_npu() -> bool:
     if not importlib.util.find_spec("torch_npu"):
         return False
@@ -164,6 +172,8 @@ def open_device(name: str) -> BenchDevice:
         name = _best_device()
     if name in ("interpret", "compile"):
         require_triton(name)
+    if name == "interpret":
+        speed_up_interpreter()
     if name not in ("cuda", "npu"):
         return BenchDevice(name)
     if not (torch.cuda.is_available() if name == "cuda" else _has_npu()):

@@ -12,10 +12,6 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
-# A few roundings of the coarsest type on the way; the sums of a long matmul set the figure for fp32.
-TOLERANCES = {torch.bfloat16: 3e-2, torch.float16: 4e-3, torch.float32: 1e-4, torch.float64: 1e-6}
-_FP8_TOLERANCE = 0.15
-
 
 def widen(value: Any, to: Any) -> Any:
     """A float tensor or dtype in the wide type; anything else as it is."""
@@ -50,23 +46,31 @@ def widened(dtype: Any, default_eps: float) -> Iterator[None]:
 
 
 class Roundings(TorchDispatchMode):  # type: ignore[misc]
-    """Follows the coarsest float type that went into each tensor."""
+    """Follows the coarsest float type that was rounded to on the way to each tensor. Inputs are exact."""
 
     def __init__(self) -> None:
         super().__init__()
         self._by_memory: dict[int, float] = {}
+        self.coarsest = torch.finfo(torch.float32).eps
 
-    def tolerance_of(self, tensor: Any) -> float:
-        own = TOLERANCES.get(tensor.dtype, _FP8_TOLERANCE) if tensor.is_floating_point() else 0.0
-        return max(own, self._by_memory.get(_memory_of(tensor), 0.0))
+    def epsilon_of(self, result: Any) -> float:
+        if not torch.is_tensor(result):
+            return float(self.coarsest)
+        return max(_epsilon(result), self._by_memory.get(_memory_of(result), 0.0))
 
     def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        sources = filter(torch.is_tensor, tree_leaves((args, kwargs)))
-        coarsest = max(map(self.tolerance_of, sources), default=0.0)
+        sources = [_memory_of(each) for each in tree_leaves((args, kwargs)) if torch.is_tensor(each)]
+        before = max((self._by_memory.get(source, 0.0) for source in sources), default=0.0)
         results = function(*args, **(kwargs or {}))
         for tensor in filter(torch.is_tensor, tree_leaves(results)):
-            self._by_memory[_memory_of(tensor)] = coarsest
+            if function._schema.is_mutable or _memory_of(tensor) not in sources:
+                self._by_memory[_memory_of(tensor)] = max(before, _epsilon(tensor))
+                self.coarsest = max(self.coarsest, _epsilon(tensor))
         return results
+
+
+def _epsilon(tensor: Any) -> float:
+    return torch.finfo(tensor.dtype).eps if tensor.is_floating_point() or tensor.is_complex() else 0.0
 
 
 def _memory_of(tensor: Any) -> int:

@@ -5,42 +5,126 @@ from __future__ import annotations
 import inspect
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_map_only
 
 from optui.bench.ir.builder import GraphBuilder, GraphError
 from optui.bench.ir.graph import DTYPES, Graph, Node
 from optui.bench.worker.aten import TRANSLATIONS, AtenCall
 from optui.bench.worker.executor import spec_of
+from optui.bench.worker.returned import named_results
+from optui.bench.worker.samples import tensors_in
 from optui.bench.worker.serve import describe_failure
 from optui.errors import OptuiError
 
+_DEPENDS_ON_DATA = "The function cannot be traced: what it does depends on the data."
+_STAND_IN = 2**40 + 12_345
+"""Tracing has no data, so `item()` gives a number from here on, by which its tensor is found again."""
 
-def trace(function: Callable[..., Any], inputs: Sequence[Any]) -> tuple[Graph, list[Any]]:
-    """The graph, and its inputs: those given, and the tensors that the function keeps, such as weights."""
+
+@dataclass(frozen=True)
+class TracedFunction:
+    graph: Graph
+    """It takes the tensors among the arguments and then `kept`. It gives the results, then `updated`."""
+    kept: list[Any] = field(default_factory=list)
+    """The tensors that the function holds itself, such as weights."""
+    constants: dict[int, Any] = field(default_factory=dict)
+    """By their place, the results that do not depend on the data."""
+    updated: tuple[int, ...] = ()
+    """The places of the input tensors that get new values."""
+
+    def returned(self, outputs: Sequence[Any], inputs: Sequence[Any]) -> list[Any]:
+        """Write the updates among the graph's outputs to the input tensors, and give the results."""
+        count = len(outputs) - len(self.updated)
+        for place, value in zip(self.updated, outputs[count:], strict=True):
+            inputs[place].copy_(value)
+        results = list(outputs[:count])
+        for place, value in self.constants.items():
+            results.insert(place, value)
+        return results
+
+
+class _WritesInputs(OptuiError):
+    """The function is then traced again, on copies of those inputs."""
+
+
+class _Items(TorchFunctionMode):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__()
+        self.tensors: dict[float, Any] = {}
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name = getattr(function, "__name__", "")
+        if name not in ("item", "__float__", "__int__"):
+            return function(*args, **(kwargs or {}))
+        is_float = name == "__float__" or (name == "item" and args[0].is_floating_point())
+        number = _STAND_IN + 1000 * len(self.tensors)
+        self.tensors[number] = (args[0].long() if name == "__int__" else args[0]).reshape(())
+        return float(number) if is_float else number
+
+
+def trace(function: Callable[..., Any], inputs: Sequence[Any]) -> TracedFunction:
+    """Arguments that are no tensors become constants."""
+    updated: list[int] = []
+    constants: dict[int, Any] = {}
+    tensors = tensors_in(inputs)
 
     class FunctionModule(torch.nn.Module):  # type: ignore[misc]
-        def forward(self, *tensors: Any) -> Any:
-            return function(*tensors)
+        def forward(self, *traced: Any) -> Any:
+            given = [each.clone() if place in updated else each for place, each in enumerate(traced)]
+            fresh, versions = iter(given), [each._version for each in given]
+            arguments = tree_map_only(torch.Tensor, lambda _: next(fresh), list(inputs))
+            with _Items() as items:
+                value = function(*arguments)
+            written = [place for place, each in enumerate(given) if each._version != versions[place]]
+            if not set(written) <= set(updated):
+                updated.extend(written)
+                raise _WritesInputs
+            results = list(named_results(value, arguments, updated).values())
+            numbers = {place: each for place, each in enumerate(results) if not torch.is_tensor(each)}
+            if not set(items.tensors) <= set(numbers.values()):
+                raise OptuiError(_DEPENDS_ON_DATA)
+            constants.update({place: each for place, each in numbers.items() if each not in items.tensors})
+            return [
+                items.tensors[each] if place in numbers else each
+                for place, each in enumerate(results)
+                if place not in constants
+            ]
 
     try:
+        exported = _exported(FunctionModule(), tensors)
+    except _WritesInputs:
+        exported = _exported(FunctionModule(), tensors)
+    graph, taken = _graph_of(exported, _tensor_names(function, inputs), tensors)
+    return TracedFunction(graph, taken[len(tensors) :], constants, tuple(updated))
+
+
+def _exported(module: Any, tensors: list[Any]) -> Any:
+    try:
         # An empty table removes in-place operators but keeps attention and norms whole, on any device.
-        exported = torch.export.export(FunctionModule(), tuple(inputs), strict=False).run_decompositions({})
+        return torch.export.export(module, tuple(tensors), strict=False).run_decompositions({})
+    except OptuiError:
+        raise
     except Exception as error:
         if "DataDependent" in type(error).__name__:
-            raise OptuiError("The function cannot be traced: what it does depends on the data.") from error
+            raise OptuiError(_DEPENDS_ON_DATA) from error
         raise OptuiError(f"The function cannot be traced. {describe_failure(error)[:300]}") from error
 
+
+def _graph_of(exported: Any, names: list[str], inputs: list[Any]) -> tuple[Graph, list[Any]]:
     builder = GraphBuilder()
     tensors: list[Any] = []
     values: dict[Any, Any] = {}
     known: dict[object, Node] = {}
-    given = iter(zip(_parameter_names(function, len(inputs)), inputs, strict=True))
+    given = iter(zip(names, inputs, strict=True))
     placeholders = [node for node in exported.graph.nodes if node.op == "placeholder"]
     kept = {**exported.state_dict, **exported.constants}
-    for placeholder, spec in zip(placeholders, exported.graph_signature.input_specs, strict=True):
+    specs = zip(placeholders, exported.graph_signature.input_specs, strict=True)
+    for placeholder, spec in sorted(specs, key=lambda pair: bool(pair[1].target)):
         name, tensor = (f"kept{len(tensors)}", kept[spec.target]) if spec.target else next(given)
         shape, dtype = _described(tensor)
         # A kept tensor is listed once per use.
@@ -66,7 +150,15 @@ def _result(builder: GraphBuilder, traced: Any, node: Node) -> Node:
     return builder.add("cast", [node], node.shape, node.dtype) if copied else node
 
 
-def _parameter_names(function: Callable[..., Any], count: int) -> list[str]:
+def _tensor_names(function: Callable[..., Any], inputs: Sequence[Any]) -> list[str]:
+    names = []
+    for name, value in zip(parameter_names(function, len(inputs)), inputs, strict=True):
+        count = len(tensors_in(value))
+        names += [name] if torch.is_tensor(value) else [f"{name}_part{place}" for place in range(count)]
+    return names
+
+
+def parameter_names(function: Callable[..., Any], count: int) -> list[str]:
     """Names that are safe in generated source, and cannot clash with those of other nodes."""
     function = getattr(function, "forward", function)
     names = [] if inspect.isbuiltin(function) else list(inspect.signature(function).parameters)[:count]

@@ -12,12 +12,14 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch.utils._pytree import tree_map_only
 
 from optui.bench.ir import settings
 from optui.bench.ir.knobs import LARGEST, Knob, KnobKind, KnobSection, choice, switch
 from optui.bench.ir.workloads import Workload
 from optui.bench.worker.executor import TORCH_DTYPES
 from optui.bench.worker.modules import import_file
+from optui.bench.worker.samples import tensors_in
 from optui.bench.worker.serve import describe_failure
 from optui.errors import OptuiError
 
@@ -79,15 +81,18 @@ class UserFile:
         with self.blamed(), torch.device(self._place):
             made = self._inputs(**self._arguments(self._inputs, values))
         made = [made] if torch.is_tensor(made) else made
-        if not isinstance(made, list | tuple) or not made or not all(map(torch.is_tensor, made)):
-            raise OptuiError(f"inputs() in {self._path.name} must return a tensor or a tuple of tensors.")
-        return [tensor.detach().to(self._place) for tensor in made]
+        if not isinstance(made, list | tuple) or not tensors_in(made):
+            raise OptuiError(
+                f"inputs() in {self._path.name} must return a tensor, or a tuple of the function's "
+                "arguments with at least one tensor."
+            )
+        return list(tree_map_only(torch.Tensor, lambda tensor: tensor.detach().to(self._place), list(made)))
 
-    def kernel(self, inputs: list[Any], values: Mapping[str, Any]) -> Callable[[], Any]:
+    def kernel(self, values: Mapping[str, Any]) -> Callable[..., Any]:
         kernel = self._kernel
         assert kernel
         arguments = self._arguments(kernel, values)
-        return lambda: kernel(*inputs, **arguments)
+        return lambda *inputs: kernel(*inputs, **arguments)
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
