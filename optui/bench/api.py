@@ -13,7 +13,7 @@ import msgspec
 from msgspec.structs import replace
 
 from optui.bench.client import Cancelled, WorkerClient, WorkerError, default_python
-from optui.bench.ir.arms import GENERATED, TIMED, acts_on, arms_on
+from optui.bench.ir.arms import GENERATED, TIMED, acts_on, arms_on, lacks_bf16
 from optui.bench.ir.cost import LeastWork, least_work
 from optui.bench.ir.graph import CONTRACTIONS, Graph
 from optui.bench.ir.knobs import Knob
@@ -150,9 +150,17 @@ class Bench:
             workload = Workload(**facts) if is_file(self.job.workload) else built_in(self.job.workload)
             device = msgspec.convert(answer, DeviceInfo)
             workload.configure(self.job.knobs, device.name)
-            yield workload, device
+            yield workload, self._without_bf16(workload, device) if lacks_bf16(device.generation) else device
         finally:
             self._worker.close()
+
+    def _without_bf16(self, workload: Workload, device: DeviceInfo) -> DeviceInfo:
+        """Take fp16 where bf16 is only the default."""
+        knob = next((knob for knob in workload.own_knobs if knob.name == "dtype"), None)
+        if not knob or knob.default != "bf16" or "fp16" not in knob.choices or "dtype" in self.job.knobs:
+            return device
+        self.job = replace(self.job, knobs=self.job.knobs | {"dtype": "fp16"})
+        return replace(device, remarks=(*device.remarks, "This GPU has no bf16, so dtype=fp16 was used."))
 
     def _graph(self, workload: Workload, device: DeviceInfo) -> Graph:
         if workload.build:

@@ -24,8 +24,13 @@ def device_notes(
     if any(knob.name not in changed and knobs[knob.name] != knob.default for knob in workload.own_knobs):
         yield f"The defaults on the {device.name} device are smaller than a real model's; --set changes them."
     settings = workload.configure(changed, device.name)[1]
-    if settings.on(device.name, device.shared_limit) != settings:
-        yield "This device has less on-chip memory than an H100, so tiles=compact was used."
+    if (tiles := settings.on(device.name, device.shared_limit).tiles) != settings.tiles:
+        known = device.shared_limit or device.name == "npu"
+        reason = (
+            "has less on-chip memory than an H100" if known else "does not say how much shared memory it has"
+        )
+        yield f"This device {reason}, so tiles={tiles} was used."
+    yield from device.remarks
     if device.name in _ABOUT:
         yield _ABOUT[device.name]
 

@@ -8,7 +8,7 @@ from optui.bench.codegen.program import Program, lower
 from optui.bench.ir.arms import acts_on, arm_settings
 from optui.bench.ir.graph import Graph
 from optui.bench.ir.groups import RunsAs
-from optui.bench.ir.settings import ATB_CAVEAT, BenchSettings
+from optui.bench.ir.settings import ATB_CAVEAT, SM90_SHARED_BYTES, BenchSettings
 from optui.bench.ir.workloads import Workload
 
 
@@ -19,8 +19,9 @@ def preview(
     arm: str = "fused",
     graph: Graph | None = None,
 ) -> Program:
-    """A user's file needs the `graph` that the worker traced. `auto` shows an accelerator's shapes."""
+    """A user's file needs the `graph` that the worker traced. `auto` and `cuda` show an H100's kernels."""
     values, settings = workload.configure(knobs, device)
+    settings = settings.on(device, SM90_SHARED_BYTES)
     return lower(graph or workload.graph(values), arm_settings(arm, settings), device == "interpret")
 
 
@@ -60,7 +61,9 @@ def knob_notes(
             notes.append("kernel_cache has no effect while setup_cache is on, since no plan is redone.")
         elif graph and (knob.section in ("tiles", "fusion") or knob.name == "shuffle_k"):
             without = {name: text for name, text in knobs.items() if name != knob.name}
-            both = [workload.configure(changes, device)[1] for changes in (knobs, without)]
+            both = [
+                workload.configure(each, device)[1].on(device, SM90_SHARED_BYTES) for each in (knobs, without)
+            ]
             if all(_same_kernels(graph, *(arm_settings(arm, each) for each in both)) for arm in acting):
                 notes.append(f"{knob.name}={knobs[knob.name]} changes none of this workload's kernels.")
         if knob.section == "atb":

@@ -16,6 +16,9 @@ class DeviceInfo(msgspec.Struct, frozen=True):
     title: str
     versions: dict[str, str]
     shared_limit: int | None
+    generation: int | None = None
+    """Of an NVIDIA GPU: 9 for sm_90."""
+    remarks: tuple[str, ...] = ()
 
 
 class KernelResources(msgspec.Struct, frozen=True):

@@ -21,6 +21,7 @@ class FakeCuda:
 
     def __init__(self):
         self.queued_us = self.finished_us = 0.0
+        self.host_us, self.major = 0.0, 9
         self.capturing, self.replays, self.faulted, self.shared = None, 0, False, 232_448
         runtime = self
 
@@ -29,6 +30,7 @@ class FakeCuda:
                 assert enable_timing
 
             def record(self):
+                runtime.launch(0)
                 self.at = runtime.queued_us
 
             def elapsed_time(self, end):
@@ -50,13 +52,13 @@ class FakeCuda:
         if self.capturing:
             self.capturing.cost += us
         else:
-            self.queued_us += us
+            self.queued_us = max(self.queued_us, self.host_us) + us
 
     def synchronize(self):
         assert not self.capturing, "operation not permitted when stream is capturing"
         if self.faulted:
             raise RuntimeError("CUDA error: an illegal memory access was encountered")
-        self.finished_us = self.queued_us
+        self.finished_us = self.host_us = self.queued_us
 
     @contextmanager
     def graph(self, graph):
@@ -65,7 +67,7 @@ class FakeCuda:
         self.capturing = None
 
     def get_device_properties(self, index):
-        return SimpleNamespace(name="Stand-in", shared_memory_per_block_optin=self.shared)
+        return SimpleNamespace(name="Stand-in", shared_memory_per_block_optin=self.shared, major=self.major)
 
 
 @pytest.fixture
@@ -100,6 +102,7 @@ def device(torch, monkeypatch):
     monkeypatch.setattr(preparing.TorchArm, "bound_to", charged)
     monkeypatch.setattr(torch, "compile", lambda function, dynamic: function)
     monkeypatch.setattr(device, "time", time)
+    monkeypatch.setattr(devices, "time", SimpleNamespace(perf_counter=lambda: device.runtime.host_us / 1e6))
     monkeypatch.setattr(device, "clear_cache", lambda: device.runtime.launch(1000))
     monkeypatch.setattr(Workload, "configure", lambda *a, real=Workload.configure: real(*a[:2], "interpret"))
     return device
@@ -120,6 +123,56 @@ def test_times_come_from_events_and_leave_the_cache_clearing_out(swiglu, device,
     before = device.runtime.queued_us
     session.sample("fused", {"l2": l2})
     assert device.runtime.queued_us - before == 7 * (5000 if l2 == "cold" else 4000)
+
+
+@pytest.mark.parametrize("launches", [1, 30, 600])
+def test_a_slow_host_does_not_leak_into_a_cold_time(device, launches):
+    def call():
+        for _ in range(launches):
+            device.runtime.host_us += 100
+            device.runtime.launch(5)
+
+    assert device.time(call, cold=True) == pytest.approx((5 * launches, 100 * launches))
+    assert device.time(call, cold=False)[0] == pytest.approx(100 * launches, rel=0.01)
+
+
+def test_a_call_that_waits_for_the_device_is_not_charged_for_more_clearing(device):
+    device_us, host_us = device.time(lambda: (device.runtime.launch(50), device.synchronize()), cold=True)
+    assert (device_us, host_us) == pytest.approx((50, 1050))
+
+
+def test_a_failed_capture_fails_the_arm_and_ends_the_worker(swiglu, device):
+    with pytest.raises(OptuiError, match=r"graph_replay=off.*not permitted"):
+        device.capture(device.synchronize)
+    device.runtime.capturing = None
+    assert not swiglu().recover(out_of_memory=False)
+
+
+def test_a_gpu_without_bf16_gets_fp16_or_a_reason(swiglu, device):
+    from optui.bench.api import Bench
+    from optui.bench.job import BenchJob
+
+    device.runtime.major = 7
+    with pytest.raises(OptuiError, match="before sm_80"):
+        swiglu().check("fused", {})
+    for knobs, dtype in (({}, "fp16"), ({"dtype": "fp32"}, "fp32")):
+        bench = Bench(BenchJob("swiglu", knobs=knobs))
+        bench._worker.open = swiglu().describe
+        with bench._opened() as (_, found):
+            assert (bench.job.knobs["dtype"], bool(found.remarks)) == (dtype, not knobs)
+
+
+def test_tf32_is_kept_out_of_the_arms_and_the_reference(torch, monkeypatch):
+    from optui.bench.worker.devices import switch_off_tf32
+    from optui.bench.worker.precision import widened
+
+    matmul = torch.backends.cuda.matmul
+    monkeypatch.setenv("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE", "1")
+    matmul.allow_tf32 = True
+    with widened(torch.float32, 0):
+        assert not matmul.allow_tf32
+    assert matmul.allow_tf32
+    assert switch_off_tf32() and not matmul.allow_tf32 and not switch_off_tf32()
 
 
 def test_a_launch_reports_its_resources(swiglu):
@@ -206,6 +259,16 @@ def test_a_smaller_chip_gets_compact_tiles(swiglu, device):
         "compact",
         "hopper",
     ]
+
+
+@pytest.mark.parametrize(
+    ("triton_says", "tiles"), [(232_448, "auto"), (65_536, "compact"), (None, "compact")]
+)
+def test_where_torch_gives_no_limit_triton_is_asked(swiglu, device, monkeypatch, triton_says, tiles):
+    utils = SimpleNamespace(get_device_properties=lambda index: {"max_shared_mem": triton_says})
+    monkeypatch.setattr("triton.runtime.driver", SimpleNamespace(active=SimpleNamespace(utils=utils)))
+    device.runtime.shared = None
+    assert swiglu()._case({})[1].tiles == tiles
 
 
 @pytest.fixture

@@ -86,3 +86,26 @@ def test_a_module_agrees_with_its_own_reference(torch, check, build):
     module, x = build(torch.nn), torch.randn(2, 2, 6, 6) * 0.001
     with torch.no_grad():
         assert check.Reference.of(module, [x]).compare([module(x)])[1] is None
+
+
+@pytest.mark.parametrize("mask", ["causal", "bool"])
+def test_the_reference_of_attention_never_holds_every_score(torch, check, monkeypatch, mask):
+    from optui.bench.worker import precision, probes
+
+    q, (k, v), keep = torch.randn(1, 4, 128, 8), torch.randn(2, 1, 2, 128, 8), torch.rand(128, 128) > 0.3
+    options = {"is_causal": True} if mask == "causal" else {"attn_mask": keep}
+    results = []
+
+    def attend():
+        with (
+            precision.widened(torch.float32, 0),
+            torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH),
+        ):
+            results.append(
+                torch.nn.functional.scaled_dot_product_attention(q, k, v, enable_gqa=True, **options)
+            )
+
+    whole = probes.host_footprint(attend)[1]
+    monkeypatch.setattr(precision, "MOST_SCORES", 4 * 128 * 7)
+    assert probes.host_footprint(attend)[1] < whole / 4
+    torch.testing.assert_close(*results)

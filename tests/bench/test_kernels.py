@@ -137,3 +137,20 @@ def test_an_id_outside_the_table_reads_nothing(torch, execute):
     table, ids = torch.randn(11, 37), torch.tensor([[0, 10, 11, -1, 2**30]] * 3, dtype=torch.int32)
     ((got,), _) = execute(KINDS["embedding"]("fp32"), [table, ids])
     assert torch.equal(got[0, :2], table[[0, 10]]) and not got[:, 2:].any()
+
+
+@pytest.mark.parametrize(
+    "kind", ["elementwise", "concat", "max_pool", "embedding", "mean", "softmax-log-middle"]
+)
+def test_tiles_of_rows_by_columns(verify, kind):
+    verify(KINDS[kind]("fp32"), tiles="ascend", block=64)
+
+
+@pytest.mark.parametrize("name", ["rotary", "masked_softmax", "embedding", "swiglu"])
+def test_on_ascend_only_the_program_s_number_is_divided(verify, name):
+    from optui.bench.preview import preview
+
+    (kernel,) = preview(WORKLOADS[name], {}, "npu").kernels
+    divisions = [line for line in kernel.source.splitlines() if "//" in line or "%" in line]
+    assert "[:, None]" in kernel.source and not any("load" in line or "store" in line for line in divisions)
+    verify(workload_graph(name), tiles="ascend")

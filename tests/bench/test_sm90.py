@@ -8,7 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from optui.bench.ir.settings import SM90_SHARED_BYTES
+from optui.bench.codegen.program import lower
+from optui.bench.ir.builder import GraphBuilder
+from optui.bench.ir.settings import SM90_SHARED_BYTES, BenchSettings
 from optui.bench.ir.workloads import WORKLOADS
 from tests.bench.graphs import KINDS, random_graph
 from tests.bench.test_kernels import UNFUSED
@@ -109,3 +111,11 @@ def test_tiles_that_are_too_large_are_caught(build):
         and built["deep"][0]["least_shared"] > SM90_SHARED_BYTES
     )
     assert built["cramped"][0]["spill_bytes"] > 0
+
+
+def test_a_loop_past_31_bits_counts_its_turns(build):
+    g = GraphBuilder()
+    graph = g.graph(g.reduce("argmax", g.input("x", (3 * 2**30,), "fp16")))
+    (kernel,) = lower(graph, BenchSettings.of()).kernels
+    assert f"in range({3 * 2**30 // 4096}):" in kernel.source
+    assert any(each.startswith("ld.") for each in build({"long": (graph, {})})["long"][0]["instructions"])

@@ -166,3 +166,10 @@ def interleave(shape: Sequence[int], *parts: tuple[Index, Sequence[int]]) -> Pos
     for flat, dims in parts:
         found |= zip(dims, unflatten(flat, [shape[dim] for dim in dims]), strict=True)
     return tuple(found[dim] for dim in range(len(shape)))
+
+
+def split_planes(shape: Sequence[int], dims: Sequence[int], by_planes: bool) -> tuple[list[int], list[int]]:
+    """Of `dims`, those that a program's number runs over, and those that the rows of its tile run over."""
+    spread = [dim for dim in dims if shape[dim] != 1]
+    rows = spread[-1:] if by_planes else list(dims)
+    return [dim for dim in dims if dim not in rows], rows

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from optui.bench.codegen import attention, matmul, rows
 from optui.bench.codegen.emitter import GroupEmitter
@@ -65,6 +65,16 @@ class Program:
         return f"{', '.join(self.graph[n].name for n in group.inputs)} → {work or 'fill'} → {results}"
 
 
+def _generated(graph: Graph, group: FusedGroup, tiling: Tiling, interpret: bool) -> GeneratedKernel:
+    generate, out = _GENERATORS.get(group.kind, pointwise), GroupEmitter(graph, group, interpret)
+    kernel = generate(out, tiling)
+    if tiling.by_rows and out.divides_tiles:
+        out = GroupEmitter(graph, group, interpret)
+        by_planes = generate(out, replace(tiling, by_planes=True))
+        return kernel if out.divides_tiles else by_planes
+    return kernel
+
+
 class KernelCache:
     """Tiled kernels by what they compute, dropped first in, first out, as in ATB's kernel cache."""
 
@@ -82,8 +92,7 @@ class KernelCache:
             self.misses += 1
             if len(self._kernels) >= self.capacity:
                 del self._kernels[next(iter(self._kernels))]
-            generate = _GENERATORS.get(group.kind, pointwise)
-            self._kernels[key] = generate(GroupEmitter(graph, group, interpret), tiling)
+            self._kernels[key] = _generated(graph, group, tiling, interpret)
         return self._kernels[key]
 
 

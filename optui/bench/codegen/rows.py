@@ -13,7 +13,16 @@ from functools import partial
 
 from optui.bench.codegen.emitter import GroupEmitter
 from optui.bench.codegen.formulas import FORMULAS, LOG2_E, convert, literal, working_type
-from optui.bench.codegen.index import Index, Position, Var, broadcast_from, interleave, offset, unflatten
+from optui.bench.codegen.index import (
+    Index,
+    Position,
+    Var,
+    broadcast_from,
+    interleave,
+    offset,
+    split_planes,
+    unflatten,
+)
 from optui.bench.codegen.writer import GeneratedKernel, ceil_div, next_power_of_two
 from optui.bench.ir.graph import DTYPES, NORMALISERS
 from optui.bench.ir.settings import Tiling
@@ -30,21 +39,27 @@ class _RowLayout:
         self.dtype = working_type(self.source.dtype)
         shape = self.source.shape
         self._reduced = out.main.attrs["dims"]
-        self._kept = [dim for dim in range(len(shape)) if dim not in self._reduced]
-        self.count = math.prod(shape[dim] for dim in self._kept)
+        kept = [dim for dim in range(len(shape)) if dim not in self._reduced]
+        self._plane_dims, self._row_dims = split_planes(shape, kept, tiling.by_planes)
+        planes = math.prod(shape[dim] for dim in self._plane_dims)
+        self._rows = math.prod(shape[dim] for dim in self._row_dims)
+        self.count = planes * self._rows
         self.length = math.prod(shape[dim] for dim in self._reduced)
         self._share = out.main.attrs.get("share", self.length)
         self._choose_tile(tiling)
 
-        tiles, parts = ceil_div(self.count, self.height), ceil_div(self.length, self._share)
-        self.programs = tiles * parts
-        self.part = out.scalar("part", f"pid // {tiles}", parts)
-        start = f"pid % {tiles}" if parts > 1 else "pid"
-        self.row = out.tile("row", f"{start} * {self.height}", self.height, self.count, 0)
+        tiles, parts = ceil_div(self._rows, self.height), ceil_div(self.length, self._share)
+        self.programs = tiles * planes * parts
+        self.part = out.scalar("part", f"pid // {tiles * planes}", parts)
+        self._plane = out.scalar("plane", f"pid // {tiles} % {planes}", planes)
+        start = "pid" if self.programs == tiles else f"pid % {tiles}"
+        self.row = out.tile("row", f"{start} * {self.height}", self.height, self._rows, 0)
+        self.number = self._plane * self._rows + Index.of(self.row)
+        """Of each row, among all."""
         self._column = out.tile("col", "", self.width, self.length, 1) if self.width >= self.length else None
 
     def _choose_tile(self, tiling: Tiling) -> None:
-        length, count = next_power_of_two(self._share), next_power_of_two(self.count)
+        length, count = next_power_of_two(self._share), next_power_of_two(self._rows)
         spread = [dim for dim, size in enumerate(self.source.shape) if size > 1]
         along_memory = (
             not spread or min(reversed(spread), key=self.source.strides.__getitem__) in self._reduced
@@ -71,8 +86,8 @@ class _RowLayout:
         """Run the body for each stretch of the row."""
 
         def at(column: Var) -> tuple[Var, Position]:
-            parts = (Index.of(self.row), self._kept), (Index.of(column), self._reduced)
-            return column, interleave(self.source.shape, *parts)
+            rows = (self._plane, self._plane_dims), (Index.of(self.row), self._row_dims)
+            return column, interleave(self.source.shape, *rows, (Index.of(column), self._reduced))
 
         if self._column:
             yield at(self._column)
@@ -167,7 +182,7 @@ def reduce(out: GroupEmitter, tiling: Tiling) -> GeneratedKernel:
         tile = rows.gather(op, rows.x)
         has_nan = out.let(f"tl.max(({tile} != {tile}).to(tl.int32), 1) != 0")
         result = f'tl.where({has_nan}, float("nan"), tl.{op}({tile}, 1))[:, None]'
-    flat = rows.part * rows.count + Index.of(rows.row)
+    flat = rows.part * rows.count + rows.number
     out.write(result, unflatten(flat, out.main.shape), out.main.shape, [rows.row])
     return rows.finish()
 

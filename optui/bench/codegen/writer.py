@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from optui.bench.codegen.index import Index, Var
+from optui.bench.codegen.index import Digit, Index, Var
 from optui.bench.ir.graph import Graph, Node
 from optui.bench.ir.groups import FusedGroup
 from optui.errors import OptuiError
@@ -76,6 +76,9 @@ class KernelWriter:
         self._depth = 1
         self._names: ChainMap[str, str] = ChainMap()
         self._count = 0
+        self._tiles: set[str] = set()
+        self.divides_tiles = False
+        """Whether some address takes `//` or `%` of a tile's indices."""
         reach = max(_reach(graph[node]) for node in group.inputs + group.nodes)
         self.wide = reach > WIDE_FROM
         self._widen = ".to(tl.int64)" if self.wide else ""
@@ -109,6 +112,7 @@ class KernelWriter:
         """`block` indices from `start`, along `axis` of a 2-D tile."""
         shape = {None: "", 0: "[:, None]", 1: "[None, :]"}[axis]
         self.line(f"{name} = {start + ' + ' if start else ''}tl.arange(0, {block}){self._widen}{shape}")
+        self._tiles.add(name)
         if overhangs is None:
             overhangs = size % block != 0
         if not overhangs:
@@ -118,11 +122,18 @@ class KernelWriter:
 
     @contextmanager
     def loop(self, name: str, start: int | str, stop: int | str, step: int = 1) -> Iterator[None]:
+        is_fixed = isinstance(start, int) and isinstance(stop, int)
         # Triton 3.6's interpreter cannot range over a run-time value; only `for` is pipelined on a GPU.
-        as_while = self.interpret and (isinstance(start, str) or isinstance(stop, str))
+        as_while = self.interpret and not is_fixed
         if as_while:
             self.line(f"{name} = {start}")
-        self.line(f"while {name} < {stop}:" if as_while else f"for {name} in range({start}, {stop}, {step}):")
+            self.line(f"while {name} < {stop}:")
+        elif self.wide and is_fixed:
+            # A loop over literals counts in 32 bits, and with a bound past 2**31 it does not run at all.
+            self.line(f"for {name}_turn in range({ceil_div(int(stop) - int(start), step)}):")
+            self.line(f"    {name} = {start} + tl.cast({name}_turn, tl.int64) * {step}")
+        else:
+            self.line(f"for {name} in range({start}, {stop}, {step}):")
         self._depth, self._names = self._depth + 1, self._names.new_child()
         yield
         if as_while:
@@ -143,6 +154,8 @@ class KernelWriter:
 
     def _address(self, node: Node, at: Index, guards: Guards, span: Iterable[Var]) -> tuple[str, str]:
         variables = sorted(at.variables.union(span, *(guard.variables for guard in guards)), key=str)
+        digits = [atom.source for atom, _ in at.terms if isinstance(atom, Digit)]
+        self.divides_tiles |= any(var.name in self._tiles for source in digits for var in source.variables)
         # A pointer must have the shape of its mask and of the tile, even along dims where it stands still.
         padding = spread_over(set(variables) - at.variables)
         masks = [var.mask for var in variables if var.mask]

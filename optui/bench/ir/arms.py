@@ -38,3 +38,8 @@ def acts_on(knob: Knob, arm: str, device: str) -> bool:
     return (
         knob.section == "shape" or arm == "fused" or (arm == "unfused" and not knob.name.startswith("fuse_"))
     )
+
+
+def lacks_bf16(generation: int | None) -> bool:
+    """`generation` is the first digit of an NVIDIA GPU's compute capability, and None for other devices."""
+    return generation is not None and generation < 8

@@ -85,6 +85,9 @@ class Graph:
     def inputs(self) -> list[Node]:
         return [node for node in self.nodes if node.op == "input"]
 
+    def uses(self, dtype: str) -> bool:
+        return any(node.dtype == dtype for node in self.nodes)
+
     def readers(self) -> dict[int, list[Node]]:
         found: dict[int, list[Node]] = {node.id: [] for node in self.nodes}
         for node in self.nodes:

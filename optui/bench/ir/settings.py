@@ -25,7 +25,10 @@ KNOBS = (
     switch("fuse_epilogue", True, "Fold bias, activations, gates and residuals into matmuls", "fusion"),
     switch("fuse_rows", True, "Fold elementwise work into norms, softmax and reductions", "fusion"),
     choice(
-        "tiles", ["auto", "hopper", "compact"], "Default tiles: for an H100, or for smaller chips", "tiles"
+        "tiles",
+        ["auto", "hopper", "compact", "ascend"],
+        "Default tiles: for an H100, a smaller GPU or an NPU",
+        "tiles",
     ),
     _tile("block", 32, 65536, "Elements per program; in norms and reductions, per step along a row"),
     _tile("block_rows", 1, 256, "Rows per program in norms, softmax and reductions"),
@@ -51,7 +54,7 @@ KNOBS = (
 
 _NUMBERED_CHOICES = [knob.name for knob in KNOBS if any(text.isdigit() for text in knob.choices)]
 
-TileFamily = Literal["auto", "hopper", "compact"]
+TileFamily = Literal["auto", "hopper", "compact", "ascend"]
 SyncLevel = Literal["off", "kernel", "operation"]
 
 
@@ -68,6 +71,10 @@ class Tiling:
     warps: int
     stages: int
     shuffle_k: bool
+    by_rows: bool = False
+    """Ascend loads one element at a time where a tile's index is divided, so tiles follow the dims."""
+    by_planes: bool = False
+    """With `by_rows`: the rows of a tile are along one dim, and not across all that lead."""
 
 
 @dataclass(frozen=True)
@@ -116,7 +123,7 @@ class BenchSettings:
     @property
     def tiling(self) -> Tiling:
         return Tiling(
-            compact=self.tiles == "compact",
+            compact=self.tiles in ("compact", "ascend"),
             block=self.block,
             block_rows=self.block_rows,
             block_m=self.block_m,
@@ -125,12 +132,16 @@ class BenchSettings:
             warps=self.warps,
             stages=self.stages,
             shuffle_k=self.shuffle_k,
+            by_rows=self.tiles == "ascend",
         )
 
     def on(self, device: str, shared_limit: int | None) -> BenchSettings:
         """With `tiles=auto` settled for a real device. Hopper's tiles do not fit in smaller chips."""
-        small = device == "npu" or (shared_limit or SM90_SHARED_BYTES) < SM90_SHARED_BYTES
-        return replace(self, tiles="compact") if small and self.tiles == "auto" else self
+        if self.tiles == "auto" and device == "npu":
+            return replace(self, tiles="ascend")
+        if self.tiles == "auto" and device == "cuda" and (shared_limit or 0) < SM90_SHARED_BYTES:
+            return replace(self, tiles="compact")
+        return self
 
     def unfused(self) -> BenchSettings:
         """One kernel per operator."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
+import math
 import os
 import platform
 import sys
@@ -15,13 +16,16 @@ from typing import Any
 
 import torch
 
+from optui.bench.worker.serve import describe_failure
 from optui.errors import OptuiError
 
 TimedCall = Callable[[], Any]
 
 _SAMPLE_US = 25_000
 _FEWEST_CALLS, _MOST_CALLS = 3, 200
+_HEAD_START, _MOST_CLEARS = 2, 256
 _MEBIBYTE = 1 << 20
+_TF32_OVERRIDE = "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE"
 
 
 class _HostTimestamp:
@@ -52,7 +56,11 @@ class BenchDevice:
         self.name, self.place = name, place
         self.runtime: Any = runtime or HostRuntime()
         self.accelerated = runtime is not None
+        self.remarks: list[str] = []
+        self.spoilt = False
+        """Whether this process can no longer be trusted with the device."""
         self._flush: Any = None
+        self._clear_us: float | None = None
 
     def describe(self) -> dict[str, Any]:
         if not self.accelerated:
@@ -61,27 +69,58 @@ class BenchDevice:
             return {"title": title, "shared_limit": None}
         properties = self.runtime.get_device_properties(self.runtime.current_device())
         limit = getattr(properties, "shared_memory_per_block_optin", None)
-        return {"title": properties.name, "shared_limit": limit}
+        if not limit and self.name == "cuda":
+            limit = self._shared_limit_from_triton()
+        is_nvidia = self.name == "cuda" and not torch.version.hip
+        return {
+            "title": properties.name,
+            "shared_limit": limit,
+            "generation": getattr(properties, "major", None) if is_nvidia else None,
+            "remarks": self.remarks,
+        }
+
+    def _shared_limit_from_triton(self) -> int | None:
+        """torch does not say before 2.7, or on ROCm."""
+        try:
+            utils = importlib.import_module("triton.runtime").driver.active.utils
+            return int(utils.get_device_properties(self.runtime.current_device())["max_shared_mem"])
+        except Exception:  # No Triton, or no C compiler for its driver. The generated arms will say which.
+            return None
 
     def synchronize(self) -> None:
         self.runtime.synchronize()
 
     def time(self, call: TimedCall, cold: bool) -> tuple[float, float]:
         """One sample: a call's time on the device, and the host's time to issue it, both in μs."""
-        pilot, _ = self._time(call, cold, 1)
+        pilot, host = self._time(call, int(cold), 1)
         # Clearing a CPU's caches takes longer than most calls.
         most = 3 * _FEWEST_CALLS if cold and not self.accelerated else _MOST_CALLS
-        filling = int(_SAMPLE_US / max(pilot, 1))
-        return self._time(call, cold, min(max(filling, _FEWEST_CALLS), most))
+        calls = min(max(int(_SAMPLE_US / max(pilot, 1)), _FEWEST_CALLS), most)
+        if not (cold and self.accelerated):
+            return self._time(call, int(cold), calls)
+        clears = self._clears_to_hide(host)
+        device_us, host_us = self._time(call, clears, calls)
+        if host_us > _HEAD_START * host and (needed := self._clears_to_hide(host_us)) > clears:
+            clears = needed
+            device_us, host_us = self._time(call, clears, calls)
+        # A call that waits for the device also waits for the clearing, which is not its own time.
+        waits = clears > 1 and host_us > clears * (self._clear_us or 0)
+        return device_us, min(host, host_us) if waits else host_us
 
-    def _time(self, call: TimedCall, cold: bool, calls: int) -> tuple[float, float]:
+    def _clears_to_hide(self, host_us: float) -> int:
+        """The device must stay busy until the host has issued the whole call, or it is timed as it waits."""
+        if self._clear_us is None:
+            self._clear_us = max(self._time(self.clear_cache, 1, _FEWEST_CALLS)[0], 1.0)
+        return min(max(math.ceil(_HEAD_START * host_us / self._clear_us), 1), _MOST_CLEARS)
+
+    def _time(self, call: TimedCall, clears: int, calls: int) -> tuple[float, float]:
         # Cold calls are timed one by one, to leave the clearing out. Warm ones run back to back.
-        spans, per_span = (calls, 1) if cold else (1, calls)
+        spans, per_span = (calls, 1) if clears else (1, calls)
         events = [[self.runtime.Event(enable_timing=True) for _ in range(2)] for _ in range(spans)]
         host = []
         self.synchronize()
         for start, end in events:
-            if cold:
+            for _ in range(clears):
                 self.clear_cache()
             start.record()
             for _ in range(per_span):
@@ -108,8 +147,17 @@ class BenchDevice:
             call()  # Libraries set up their handles on first use, which a capture does not allow.
         self.runtime.current_stream().wait_stream(stream)
         graph = getattr(self.runtime, f"{self.name.upper()}Graph")()
-        with self.runtime.graph(graph):
-            results = call()
+        try:
+            with self.runtime.graph(graph):
+                results = call()
+        except Exception as error:
+            # torch leaves its stream, its allocator and its random numbers in the middle of the capture.
+            self.spoilt = True
+            cause = describe_failure(error.__context__ or error)
+            raise OptuiError(
+                "It cannot be captured in a graph, most likely because it waits for the device or copies "
+                f"from the host. Set graph_replay=off. {cause}"
+            ) from error
 
         # The graph points into memory that only `call` keeps alive.
         def replay(_owner: TimedCall = call) -> Any:
@@ -145,6 +193,9 @@ def require_triton(name: str) -> None:
     if not has_triton():
         package = "triton-ascend" if name == "npu" else "triton"
         raise OptuiError(f"{sys.executable} has no Triton. Install it there: pip install {package}")
+    version = importlib.import_module("triton").__version__
+    if tuple(map(int, version.split(".")[:2])) < (3, 1):
+        raise OptuiError(f"{sys.executable} has Triton {version}, and generated kernels need 3.1 or newer.")
 
 
 def speed_up_interpreter() -> None:
@@ -182,8 +233,20 @@ def open_device(name: str) -> BenchDevice:
             f"torch {torch.__version__} in {sys.executable} finds no {name} device; it needs {needs}. "
             "The devices cpu, interpret and compile need neither."
         )
+    device = BenchDevice(name, getattr(torch, name), name)
     if name == "npu":
         os.environ.setdefault("TRITON_ALL_BLOCKS_PARALLEL", "1")  # Lifts the limit of 65,535 programs.
     else:
-        torch.backends.cudnn.allow_tf32 = False  # fp32 means fp32 in every arm.
-    return BenchDevice(name, getattr(torch, name), name)
+        device.remarks += switch_off_tf32()
+    return device
+
+
+def switch_off_tf32() -> list[str]:
+    """fp32 means fp32 in every arm, and in the reference. Gives what the user should be told."""
+    # Some versions of torch read the variable at the first matmul, and then obey it whatever is set.
+    was_forced = os.environ.pop(_TF32_OVERRIDE, "0") == "1"
+    torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cuda.matmul.allow_tf32 = False
+    return (
+        [f"{_TF32_OVERRIDE} was ignored, so that fp32 is equally exact in every arm."] if was_forced else []
+    )

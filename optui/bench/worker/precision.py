@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -11,6 +11,8 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
+
+MOST_SCORES = 2**27
 
 
 def widen(value: Any, to: Any) -> Any:
@@ -39,10 +41,55 @@ def widened(dtype: Any, default_eps: float) -> Iterator[None]:
                 eps = args[3] if len(args) > 3 else kwargs.get("eps")
                 if eps is None:
                     args, kwargs = args[:3], {**kwargs, "eps": default_eps}
+            if getattr(function, "__name__", "") == "scaled_dot_product_attention":
+                return attention_in_pieces(*args, **kwargs)
             return function(*args, **kwargs)
 
-    with WideOperators(), WideFunctions():
+    with _without_tf32(), WideOperators(), WideFunctions():
         yield
+
+
+@contextmanager
+def _without_tf32() -> Iterator[None]:
+    """A user's file may switch it on, which suits its own arms but not the reference."""
+    switches = []
+    for backend in (torch.backends.cuda.matmul, torch.backends.cudnn):
+        with suppress(RuntimeError):  # torch refuses this way to ask once its newer way has been used.
+            if backend.allow_tf32:
+                switches.append(backend)
+    for backend in switches:
+        backend.allow_tf32 = False
+    try:
+        yield
+    finally:
+        for backend in switches:
+            backend.allow_tf32 = True
+
+
+def attention_in_pieces(
+    query: Any,
+    key: Any,
+    value: Any,
+    attn_mask: Any = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    **options: Any,
+) -> Any:
+    """In a wide type torch may hold every score at once, so it gets a few queries at a time."""
+    attend = partial(torch.nn.functional.scaled_dot_product_attention, dropout_p=dropout_p, **options)
+    queries, keys = query.shape[-2], key.shape[-2]
+    step = max(MOST_SCORES // max(query.shape[:-2].numel() * keys, 1), 1)
+    if step >= queries:
+        return attend(query, key, value, attn_mask=attn_mask, is_causal=is_causal)
+    pieces = []
+    for first in range(0, queries, step):
+        rows, mask = query[..., first : first + step, :], attn_mask
+        if is_causal:
+            mask = torch.ones(rows.shape[-2], keys, dtype=torch.bool, device=query.device).tril(first)
+        elif mask is not None and mask.dim() > 1 and mask.shape[-2] > 1:
+            mask = mask[..., first : first + step, :]
+        pieces.append(attend(rows, key, value, attn_mask=mask))
+    return torch.cat(pieces, -2)
 
 
 class Roundings(TorchDispatchMode):  # type: ignore[misc]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import subprocess
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +41,7 @@ def build_for_sm90(program: Program, step: ProgramStep, folder: Path) -> Any:
     function = getattr(import_source(step.kernel.source, folder), step.kernel.name)
     types = [DTYPES[program.graph[node].dtype].pointer for node in step.group.inputs + step.group.stored]
     # A real launch sees that its pointers are aligned, and builds very different code for it.
-    aligned = {(position,): [["tt.divisibility", 16]] for position in range(len(types))}
+    aligned = _aligned(range(len(types)))
     source = triton.compiler.ASTSource(
         function, dict(zip(function.arg_names, types, strict=True)), attrs=aligned
     )
@@ -48,13 +49,30 @@ def build_for_sm90(program: Program, step: ProgramStep, folder: Path) -> Any:
     return triton.compile(source, target=GPUTarget("cuda", 90, 32), options=options)
 
 
-def usage(built: Any) -> dict[str, Any]:
+def _aligned(places: Iterable[int]) -> Any:
+    import triton
+    from triton.backends import compiler
+
+    if hasattr(triton.compiler, "AttrsDescriptor"):  # Triton 3.1
+        return triton.compiler.AttrsDescriptor(divisible_by_16=tuple(places))
+    if hasattr(compiler, "AttrsDescriptor"):  # Triton 3.2
+        return compiler.AttrsDescriptor.from_hints(dict.fromkeys(places, 16))
+    return {(place,): [["tt.divisibility", 16]] for place in places}
+
+
+def _cuobjdump() -> str:
     import triton
 
+    if hasattr(triton, "knobs"):  # From Triton 3.4
+        return str(triton.knobs.nvidia.cuobjdump.path)
+    return str(Path(triton.__file__).parent / "backends" / "nvidia" / "bin" / "cuobjdump")
+
+
+def usage(built: Any) -> dict[str, Any]:
     with tempfile.NamedTemporaryFile(suffix=".cubin") as cubin:
         cubin.write(built.asm["cubin"])
         cubin.flush()
-        command = [triton.knobs.nvidia.cuobjdump.path, "--dump-resource-usage", cubin.name]
+        command = [_cuobjdump(), "--dump-resource-usage", cubin.name]
         report = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     figures = {key: int(value) for key, value in re.findall(r"\b(REG|STACK):(\d+)", report)}
     return {

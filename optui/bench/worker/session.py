@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import torch
 
 from optui.bench.codegen.program import lower
-from optui.bench.ir.arms import GENERATED, arm_settings
+from optui.bench.ir.arms import GENERATED, arm_settings, lacks_bf16
 from optui.bench.ir.settings import BenchSettings
 from optui.bench.ir.workloads import built_in, is_file
 from optui.bench.worker import probes, resources
@@ -50,7 +50,8 @@ class Session:
         self.file = UserFile(Path(workload), device.place) if is_file(workload) else None
         self.workload = self.file.workload if self.file else built_in(workload)
         self._cases: dict[str, ShapedWorkload] = {}
-        self._shared_limit = device.describe()["shared_limit"]
+        facts = device.describe()
+        self._shared_limit, self._generation = facts["shared_limit"], facts.get("generation")
         torch.set_grad_enabled(False)
 
     def describe(self) -> dict[str, Any]:
@@ -117,7 +118,7 @@ class Session:
             self.device.synchronize()
         except RuntimeError:
             return False
-        return True
+        return not self.device.spoilt
 
     def _case(self, changes: KnobChanges) -> tuple[ShapedWorkload, BenchSettings, dict[str, Any]]:
         values, settings = self.workload.configure(changes, self.device.name)
@@ -135,6 +136,8 @@ class Session:
     def _arm(self, arm: str, changes: KnobChanges) -> ReadyArm:
         case, settings, values = self._case(changes)
         settings = arm_settings(arm, settings)
+        if arm in GENERATED and lacks_bf16(self._generation) and case.graph.uses("bf16"):
+            raise OptuiError("Triton cannot build bf16 kernels for a GPU before sm_80. Use fp16.")
         key = _arm_key(arm, settings, values)
         return _recent(case.arms, key, _KEPT_ARMS, lambda: prepare(arm, case, settings, values))
 

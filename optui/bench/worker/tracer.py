@@ -106,13 +106,23 @@ def trace(function: Callable[..., Any], inputs: Sequence[Any]) -> TracedFunction
 def _exported(module: Any, tensors: list[Any]) -> Any:
     try:
         # An empty table removes in-place operators but keeps attention and norms whole, on any device.
-        return torch.export.export(module, tuple(tensors), strict=False).run_decompositions({})
+        if tuple(map(int, torch.__version__.split(".")[:2])) >= (2, 6):
+            return torch.export.export(module, tuple(tensors), strict=False).run_decompositions({})
+        # Before 2.6, it keeps only those that it is told to keep.
+        exported = torch.export.export_for_training(module, tuple(tensors), strict=False)
+        used = {node.target for node in exported.graph.nodes if hasattr(node.target, "_schema")}
+        whole = [each for each in used if each.overloadpacket.__name__ in TRANSLATIONS and _is_pure(each)]
+        return exported.run_decompositions({}, _preserve_ops=tuple(whole))
     except OptuiError:
         raise
     except Exception as error:
         if "DataDependent" in type(error).__name__:
             raise OptuiError(_DEPENDS_ON_DATA) from error
         raise OptuiError(f"The function cannot be traced. {describe_failure(error)[:300]}") from error
+
+
+def _is_pure(target: Any) -> bool:
+    return not any(each.alias_info for each in (*target._schema.arguments, *target._schema.returns))
 
 
 def _graph_of(exported: Any, names: list[str], inputs: list[Any]) -> tuple[Graph, list[Any]]:
