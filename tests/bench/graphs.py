@@ -38,7 +38,7 @@ KINDS = {
     ),
     "softmax": _one([(5, 131)], lambda g, x: g.softmax(x)),
     "softmax-log-middle": _one([(3, 77, 5)], lambda g, x: g.softmax(x, 1, log=True)),
-    "softmax-long": _one([(2, 17001)], lambda g, x: g.softmax(x)),
+    "softmax-long": _one([(17001, 2)], lambda g, x: g.softmax(x, 0)),
     "layer_norm": _one([(5, 3, 43), (3, 43), (3, 43)], lambda g, *t: g.norm("layer_norm", *t, 1e-5, 2)),
     "rms_norm": _one([(9, 131), (131,)], lambda g, x, w: g.norm("rms_norm", x, w, None, 1e-6)),
     **{op: _reduction(op, (5, 7, 33), [0, 2]) for op in ("sum", "mean", "min", "max", "argmax")},

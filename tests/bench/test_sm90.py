@@ -13,6 +13,7 @@ from optui.bench.ir.builder import GraphBuilder
 from optui.bench.ir.settings import SM90_SHARED_BYTES, BenchSettings
 from optui.bench.ir.workloads import WORKLOADS
 from tests.bench.graphs import KINDS, random_graph
+from tests.bench.test_decoding import DECODING, knobs_of
 from tests.bench.test_kernels import UNFUSED
 
 pytest.importorskip("triton")
@@ -119,3 +120,10 @@ def test_a_loop_past_31_bits_counts_its_turns(build):
     (kernel,) = lower(graph, BenchSettings.of()).kernels
     assert f"in range({3 * 2**30 // 4096}):" in kernel.source
     assert any(each.startswith("ld.") for each in build({"long": (graph, {})})["long"][0]["instructions"])
+
+
+def test_decode_shapes_fit_and_are_pipelined(build):
+    built = build({f"{name} {text}": (full_size(name, **knobs_of(text)), {}) for name, text in DECODING})
+    assert misfits(built) == []
+    for name, kernels in built.items():
+        assert "softmax" in name or "cp.async.cg.shared.global" in kernels[0]["instructions"]

@@ -7,6 +7,7 @@ from optui.bench.ir.graph import DTYPES
 
 LOG2_E = math.log2(math.e)
 """`tl.exp2` is one instruction; `tl.exp` spends three more on results too small to matter here."""
+MINUS_INFINITY = 'float("-inf")'
 _KEEP_NAN = "propagate_nan=tl.PropagateNan.ALL"
 INFIX = {"add": "+", "sub": "-", "mul": "*", "div": "/", "and": "&", "or": "|"}
 INFIX |= {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}

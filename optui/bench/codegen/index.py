@@ -6,11 +6,11 @@ what lets Triton prove that accesses are contiguous and make them 16 bytes wide.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from optui.bench.ir.graph import contiguous_strides
+from optui.bench.ir.sizes import common_divisor, is_fixed, surely_below, usual
 
 
 @dataclass(frozen=True)
@@ -37,11 +37,14 @@ class Digit:
 
     @property
     def size(self) -> int:
+        if not is_fixed(self.base, self.step, self.source.high):
+            return self.base
         return min(self.base, max(self.source.high, 0) // self.step + 1)
 
     def __str__(self) -> str:
-        text = self.source.enclosed + (f" // {self.step}" if self.step > 1 else "")
-        return f"({text} % {self.base})" if self.source.high // self.step >= self.base else f"({text})"
+        text = self.source.enclosed + (f" // {self.step}" if self.step != 1 else "")
+        wraps = not surely_below(self.source.high, self.step * self.base)
+        return f"({text} % {self.base})" if wraps else f"({text})"
 
 
 @dataclass(frozen=True)
@@ -71,7 +74,7 @@ class Index:
         return frozenset(found)
 
     def __add__(self, other: Index | int) -> Index:
-        if isinstance(other, int):
+        if not isinstance(other, Index):
             return Index(self.terms, self.low + other)
         return _collect(self.terms + other.terms, self.low + other.low)
 
@@ -94,15 +97,17 @@ class Index:
 
     def digit(self, step: int, base: int) -> Index:
         """`self // step % base`, as simply as the ranges of its variables allow."""
-        if base == 1 or (self.low >= 0 and self.high < step):
+        if base == 1 or (surely_below(-1, self.low) and surely_below(self.high, step)):
             return Index()
         if not self.terms:
             return Index((), self.low // step % base)
-        for unit in sorted({math.gcd(factor, step) for _, factor in self.terms} - {1}, reverse=True):
+        for unit in sorted(
+            {common_divisor(factor, step) for _, factor in self.terms} - {1}, key=_largest_first
+        ):
             whole, rest = self._split(unit)
-            if rest.high < unit:
+            if surely_below(rest.high, unit):
                 return whole.digit(step // unit, base)
-        if step == 1 and (rest := self._split(base)[1]).high < base:
+        if step == 1 and surely_below((rest := self._split(base)[1]).high, base):
             return rest
         if isinstance(inner := self._atom, Digit) and inner.base % (step * base) == 0:
             return inner.source.digit(inner.step * step, base)
@@ -119,6 +124,10 @@ Position = tuple[Index, ...]
 """One index per dim."""
 
 
+def _largest_first(size: int) -> tuple[int, str]:
+    return -usual(size), str(size)
+
+
 def _collect(terms: Iterable[tuple[Var | Digit, int]], constant: int) -> Index:
     factors: dict[Var | Digit, int] = {}
     for atom, factor in terms:
@@ -132,7 +141,9 @@ def _collect(terms: Iterable[tuple[Var | Digit, int]], constant: int) -> Index:
                 joined = low.source.digit(low.step, low.base * high.base) * factors[low]
                 others = [term for term in factors.items() if term[0] not in (low, high)]
                 return _collect([*others, *joined.terms], constant + joined.low)
-    return Index(tuple(sorted(factors.items(), key=lambda term: (-term[1], str(term[0])))), constant)
+    return Index(
+        tuple(sorted(factors.items(), key=lambda term: (_largest_first(term[1]), str(term[0])))), constant
+    )
 
 
 def offset(position: Sequence[Index], strides: Sequence[int]) -> Index:

@@ -8,14 +8,18 @@ from dataclasses import dataclass, replace
 
 from optui.bench.codegen.emitter import GroupEmitter
 from optui.bench.codegen.index import Index, Position, broadcast_from, unflatten
-from optui.bench.codegen.writer import GeneratedKernel, Guards, ceil_div, next_power_of_two, within
+from optui.bench.codegen.writer import GeneratedKernel, Guards, within
 from optui.bench.ir.graph import DTYPES
 from optui.bench.ir.settings import Tiling
+from optui.bench.ir.sizes import ceil_div, next_power_of_two, usual
+from optui.bench.ir.splitting import DEPTH_UNIT, ENOUGH_PROGRAMS
 
 # Programs that run together cover this many rows of tiles, so that they share operands in L2.
 _BAND = 8
 _MULTIPROCESSORS = 132
 _SMALLEST_DOT = 16
+_WORTH_SPREADING = 2**17
+"""Elements of the right-hand matrix. A smaller one takes less time than a launch."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,9 @@ class _MatrixProduct:
     left: Callable[[Index, Index, Index], tuple[Position, Guards]]
     right: Callable[[Index, Index, Index], Position]
     result: Callable[[Index, Index, Index], Position]
+
+    def tiles(self, height: int, width: int) -> int:
+        return usual(self.batches * ceil_div(self.m, height) * ceil_div(self.n, width))
 
 
 def fit(block: int, size: int) -> int:
@@ -46,7 +53,7 @@ def dot(left: str, right: str, dtype: str, total: str = "") -> str:
 
 def matmul(out: GroupEmitter, tiling: Tiling) -> GeneratedKernel:
     a, b = out.sources(out.main)
-    shape = out.main.shape
+    shape = out.main.shape[1:] if "share" in out.main.attrs else out.main.shape
     # Batches that share one right-hand matrix are just more rows.
     split = 0 if len(b.shape) == 2 else len(shape) - 2
 
@@ -95,12 +102,14 @@ def conv(out: GroupEmitter, tiling: Tiling) -> GeneratedKernel:
 
 def _default_tile(out: GroupEmitter, problem: _MatrixProduct, compact: bool) -> tuple[int, int, int, int]:
     """Rows, columns, depth and stages."""
-    if DTYPES[out.main.dtype].size > 2:
+    if DTYPES[out.sources(out.main)[0].dtype].size > 2:
         return 64, 64, 16, 3
     if out.main.op == "conv" or problem.k % 8 or problem.n % 8:
         return 64, 64, 32, 3  # Loaded an element at a time, with an address each.
+    if "share" in out.main.attrs:
+        return 64, 64, 64 if compact else 128, 4
     if compact:
-        return 128, 128, 32, 4
+        return (128, 128, 32, 4) if problem.tiles(128, 128) >= ENOUGH_PROGRAMS else (64, 64, 64, 4)
     # Every tensor that the epilogue reads or writes whole needs registers beside the accumulator.
     tensors = [out.graph[node] for node in out.group.inputs + out.group.stored]
     shape = out.graph[out.group.output].shape
@@ -108,7 +117,7 @@ def _default_tile(out: GroupEmitter, problem: _MatrixProduct, compact: bool) -> 
     whole += len(out.group.stored) - 1
     candidates = [(128, 128, 4)] if whole > 2 else [(128, 256, 3), (128, 128, 4)]
     for rows, columns, stages in candidates:
-        if problem.batches * ceil_div(problem.m, rows) * ceil_div(problem.n, columns) >= _MULTIPROCESSORS:
+        if problem.tiles(rows, columns) >= _MULTIPROCESSORS:
             return rows, columns, 64, stages
     return 64, 64, 128, 4
 
@@ -118,9 +127,18 @@ def _tiled(out: GroupEmitter, tiling: Tiling, problem: _MatrixProduct) -> Genera
     height = fit(tiling.block_m or usual_height, problem.m)
     width = fit(tiling.block_n or usual_width, problem.n)
     depth = fit(tiling.block_k or usual_depth, problem.k)
-    down, across, steps = ceil_div(problem.m, height), ceil_div(problem.n, width), ceil_div(problem.k, depth)
+    share = out.main.attrs.get("share", problem.k)
+    parts = ceil_div(problem.k, share)
+    if parts > 1 and share % depth:
+        depth = DEPTH_UNIT
+    if not tiling.block_n and usual(problem.n * problem.k) >= _WORTH_SPREADING:
+        while width > _SMALLEST_DOT and parts * problem.tiles(height, width) < ENOUGH_PROGRAMS:
+            width //= 2
+    down, across, steps = ceil_div(problem.m, height), ceil_div(problem.n, width), ceil_div(share, depth)
+    tiles = problem.batches * down * across
 
-    batch = out.scalar("batch", f"pid // {down * across}", problem.batches)
+    part = out.scalar("part", f"pid // {tiles}", parts)
+    batch = out.scalar("batch", f"pid // {down * across} % {problem.batches}", problem.batches)
     out.line(f"tile = pid % {down * across}")
     out.line(f"band = tile // {_BAND * across} * {_BAND}")
     band_rows = f"tl.minimum({down} - band, {_BAND})" if down % _BAND else _BAND
@@ -132,21 +150,25 @@ def _tiled(out: GroupEmitter, tiling: Tiling, problem: _MatrixProduct) -> Genera
     left, right = out.sources(out.main)
     with out.loop("step", 0, steps):
         start = f"(step + pid) % {steps} * {depth}" if tiling.shuffle_k else f"step * {depth}"
-        ka, kb = out.tile("ka", start, depth, problem.k, 1), out.tile("kb", start, depth, problem.k, 0)
+        if parts > 1:
+            start = f"{part * share} + {start}"
+        overhangs = problem.k % (share if parts > 1 else depth) != 0
+        ka = out.tile("ka", start, depth, problem.k, 1, overhangs)
+        kb = out.tile("kb", start, depth, problem.k, 0, overhangs)
         position, guards = problem.left(batch, Index.of(m), Index.of(ka))
         a = out.operand(left, position, [m, ka], guards)
         b = out.operand(right, problem.right(batch, Index.of(kb), Index.of(n)), [kb, n])
         out.line(f"acc = {dot(a, b, left.dtype, 'acc')}")
-    out.write("acc", problem.result(batch, Index.of(m), Index.of(n)), out.main.shape, [m, n])
+    position = problem.result(batch, Index.of(m), Index.of(n))
+    out.write("acc", (part, *position) if "share" in out.main.attrs else position, out.main.shape, [m, n])
     warps = tiling.warps or (8 if height * width >= 128 * 128 else 4)
-    programs = problem.batches * down * across
-    kernel = out.finish(programs, (height, width, depth), warps, tiling.stages or usual_stages)
+    kernel = out.finish(parts * tiles, (height, width, depth), warps, tiling.stages or usual_stages)
     size = DTYPES[left.dtype].size
     if (
         out.main.op == "matmul"
         and size == 2
         and not (problem.k % 8 or problem.n % 8)
-        and steps > kernel.stages
+        and usual(steps) > kernel.stages
     ):
         # Hopper buffers every stage, and older chips all but one.
         return replace(kernel, least_shared=(height + width) * depth * size * (kernel.stages - 1))

@@ -4,9 +4,10 @@ import math
 
 from optui.bench.codegen.emitter import GroupEmitter
 from optui.bench.codegen.index import Index, interleave, split_planes, unflatten
-from optui.bench.codegen.writer import GeneratedKernel, ceil_div, next_power_of_two
+from optui.bench.codegen.writer import GeneratedKernel
 from optui.bench.ir.graph import WINDOWS, Shape
 from optui.bench.ir.settings import Tiling
+from optui.bench.ir.sizes import ceil_div, next_power_of_two
 
 
 def pointwise(out: GroupEmitter, tiling: Tiling) -> GeneratedKernel:
@@ -18,7 +19,7 @@ def pointwise(out: GroupEmitter, tiling: Tiling) -> GeneratedKernel:
             return _transposing(out, tiling, node.shape, node.attrs["order"].index(last))
     # 16 elements a thread keep two 16-byte loads per tensor in flight. Windows and odd sizes are read an
     # element at a time, each with an address of its own, so they get fewer.
-    scattered = any(node.op in WINDOWS or node.shape[-1] % 8 != 0 for node in nodes if node.size > 1)
+    scattered = any(node.op in WINDOWS or node.shape[-1] % 8 != 0 for node in nodes if node.size != 1)
     block = min(tiling.block or (512 if scattered else 2048), next_power_of_two(root.size))
     if tiling.by_rows and len(root.shape) > 1:
         _, row_dims = split_planes(root.shape, range(len(root.shape) - 1), tiling.by_planes)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from optui.bench.codegen import attention, matmul, rows
+from optui.bench.codegen import attention, joins, matmul, rows
 from optui.bench.codegen.emitter import GroupEmitter
 from optui.bench.codegen.pointwise import pointwise
 from optui.bench.codegen.writer import GeneratedKernel
@@ -19,7 +19,9 @@ _GENERATORS: dict[str, Callable[[GroupEmitter, Tiling], GeneratedKernel]] = {
     "matmul": matmul.matmul,
     "conv": matmul.conv,
     "attention": attention.attention,
+    "join": joins.join,
     "softmax": rows.softmax,
+    "softmax_parts": rows.softmax_parts,
     "layer_norm": rows.norm,
     "rms_norm": rows.norm,
     "reduce": rows.reduce,

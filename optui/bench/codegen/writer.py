@@ -11,20 +11,13 @@ from dataclasses import dataclass
 from optui.bench.codegen.index import Digit, Index, Var
 from optui.bench.ir.graph import Graph, Node
 from optui.bench.ir.groups import FusedGroup
+from optui.bench.ir.sizes import ceil_div, surely_below, usual
 from optui.errors import OptuiError
 
 _MOST_PROGRAMS = 2**31 - 1
 _LARGEST_TILE = 2**20
 WIDE_FROM = 2**31 - 2 * _LARGEST_TILE
 """Elements beyond which offsets take 64 bits. The margin covers the overhang of the last tile."""
-
-
-def next_power_of_two(size: int) -> int:
-    return 1 << max(size - 1, 0).bit_length()
-
-
-def ceil_div(size: int, block: int) -> int:
-    return (size + block - 1) // block
 
 
 @dataclass(frozen=True)
@@ -53,9 +46,9 @@ Guards = tuple[Guard, ...]
 def within(index: Index, low: int, stop: int) -> Guards:
     """The guards for `low <= index < stop`, less those that always hold."""
     tests = []
-    if index.low < low:
+    if not surely_below(low - 1, index.low):
         tests.append(f">= {low}")
-    if index.high >= stop:
+    if not surely_below(index.high, stop):
         tests.append(f"< {stop}")
     return tuple(Guard(f"({index} {test})", index.variables) for test in tests)
 
@@ -122,13 +115,13 @@ class KernelWriter:
 
     @contextmanager
     def loop(self, name: str, start: int | str, stop: int | str, step: int = 1) -> Iterator[None]:
-        is_fixed = isinstance(start, int) and isinstance(stop, int)
+        is_literal = isinstance(start, int) and isinstance(stop, int)
         # Triton 3.6's interpreter cannot range over a run-time value; only `for` is pipelined on a GPU.
-        as_while = self.interpret and not is_fixed
+        as_while = self.interpret and not is_literal
         if as_while:
             self.line(f"{name} = {start}")
             self.line(f"while {name} < {stop}:")
-        elif self.wide and is_fixed:
+        elif self.wide and is_literal:
             # A loop over literals counts in 32 bits, and with a bound past 2**31 it does not run at all.
             self.line(f"for {name}_turn in range({ceil_div(int(stop) - int(start), step)}):")
             self.line(f"    {name} = {start} + tl.cast({name}_turn, tl.int64) * {step}")
@@ -165,8 +158,10 @@ class KernelWriter:
 
     def finish(self, programs: int, tile: tuple[int, ...], warps: int, stages: int = 1) -> GeneratedKernel:
         graph, group = self.graph, self.group
-        if programs > _MOST_PROGRAMS or math.prod(tile[:2]) > _LARGEST_TILE:
-            raise OptuiError(f"A tile of {list(tile)} over {programs:,} programs is more than Triton allows.")
+        if usual(programs) > _MOST_PROGRAMS or math.prod(tile[:2]) > _LARGEST_TILE:
+            raise OptuiError(
+                f"A tile of {list(tile)} over {usual(programs):,} programs is more than Triton allows."
+            )
         tensors = [graph[node] for node in group.inputs + group.stored]
         name = f"fused_{group.operator}" if len(group.nodes) > 1 else f"{group.operator}_kernel"
         header = [
@@ -174,7 +169,7 @@ class KernelWriter:
             "import triton.language as tl",
             "",
             "",
-            f"# {programs:,} programs, tile {'x'.join(map(str, tile))}",
+            f"# {usual(programs):,} programs, tile {'x'.join(map(str, tile))}",
             *(f"# {node.name}: {node.dtype}{list(node.shape)}" for node in tensors),
             "@triton.jit",
             f"def {name}({', '.join(f'{node.name}_ptr' for node in tensors)}):",
@@ -184,4 +179,4 @@ class KernelWriter:
 
 def _reach(node: Node) -> int:
     last = sum((size - 1) * stride for size, stride in zip(node.shape, node.strides, strict=True))
-    return max(node.size, last + 1)
+    return max(usual(node.size), usual(last) + 1)

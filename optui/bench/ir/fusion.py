@@ -10,9 +10,10 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 
 from optui.bench.ir import passes
-from optui.bench.ir.graph import CONTRACTIONS, ELEMENTWISE, NORMALISERS, VIEWS, WINDOWS, Graph, Node
+from optui.bench.ir.graph import ELEMENTWISE, NORMALISERS, PRODUCTS, VIEWS, WINDOWS, Graph, Node
 from optui.bench.ir.groups import ANCHORS, FusedGroup, describe_group
 from optui.bench.ir.settings import BenchSettings
+from optui.bench.ir.splitting import split_work
 
 
 class ValueUse(IntEnum):
@@ -42,7 +43,8 @@ def fuse(graph: Graph, settings: BenchSettings) -> tuple[Graph, list[FusedGroup]
         graph = passes.fold_constants(graph)
     if settings.fuse_rows:
         graph = passes.find_rms_norms(graph)
-    graph = passes.split_reductions(graph)
+    if settings.split:
+        graph = split_work(graph, recompute=settings.fuse_rows and settings.fuse_elementwise)
 
     epilogues = _epilogues(graph) if settings.fuse_epilogue else set()
     drafts: list[_DraftGroup] = []
@@ -72,7 +74,7 @@ def _epilogues(graph: Graph) -> set[int]:
         if node.op not in ELEMENTWISE | {"reshape"}:
             continue
         for source in (graph[each] for each in node.inputs):
-            follows = (source.op in CONTRACTIONS or source.id in found) and len(readers[source.id]) == 1
+            follows = (source.op in PRODUCTS or source.id in found) and len(readers[source.id]) == 1
             if follows and node.size == source.size and node.bytes <= source.bytes:
                 found.add(node.id)
     return found
@@ -94,7 +96,7 @@ def _homes(
     if uses[draft] > (ValueUse.ALIGNED if computed_once else ValueUse.INDEXED):
         return {}
     # Between a product and a norm, a bias or a residual goes with the product, which saves a store.
-    if draft.anchor and (node.op in ANCHORS | WINDOWS or (is_epilogue and draft.anchor not in CONTRACTIONS)):
+    if draft.anchor and (node.op in ANCHORS | WINDOWS or (is_epilogue and draft.anchor not in PRODUCTS)):
         return {}
     if not _enabled(node.op if node.op in ANCHORS else draft.anchor, settings):
         return {}
@@ -106,11 +108,11 @@ def _homes(
 def _enabled(anchor: str, settings: BenchSettings) -> bool:
     if not anchor:
         return settings.fuse_elementwise
-    return settings.fuse_epilogue if anchor in CONTRACTIONS else settings.fuse_rows
+    return settings.fuse_epilogue if anchor in PRODUCTS else settings.fuse_rows
 
 
 def _use_of_input(node: Node, use: ValueUse, position: int, source: Node) -> ValueUse:
-    if node.op in CONTRACTIONS | WINDOWS | {"torch"} or (node.op == "embedding" and position == 0):
+    if node.op in PRODUCTS | WINDOWS | {"torch"} or (node.op == "embedding" and position == 0):
         return ValueUse.OPERAND
     keeps_position = node.op in ELEMENTWISE | {"reshape"} or (node.op in NORMALISERS and position == 0)
     return use if keeps_position and source.size == node.size else max(use, ValueUse.INDEXED)

@@ -30,6 +30,8 @@ GATHERS = WINDOWS | {"concat", "embedding"}
 NORMALISERS = frozenset({"softmax", "layer_norm", "rms_norm"})
 REDUCTIONS = frozenset({"sum", "mean", "min", "max", "argmax", "all"})
 CONTRACTIONS = frozenset({"matmul", "conv", "attention"})
+PRODUCTS = CONTRACTIONS | {"join"}
+"""These have an epilogue. A `join` ends a contraction that was split into parts."""
 
 
 def contiguous_strides(shape: Sequence[int]) -> Shape:

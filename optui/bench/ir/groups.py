@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from optui.bench.ir.graph import (
-    CONTRACTIONS,
     ELEMENTWISE,
     GATHERS,
     NORMALISERS,
+    PRODUCTS,
     REDUCTIONS,
     Graph,
     Node,
@@ -18,7 +18,7 @@ from optui.bench.ir.graph import (
     contiguous_strides,
 )
 
-ANCHORS = CONTRACTIONS | NORMALISERS | REDUCTIONS | {"torch"}
+ANCHORS = PRODUCTS | NORMALISERS | REDUCTIONS | {"softmax_parts", "torch"}
 """Operators that decide the shape of their kernel. A group holds at most one."""
 
 
@@ -123,7 +123,7 @@ def _vector_step(
     graph: Graph, nodes: list[Node], main: Node, value: Node, op: str
 ) -> tuple[Node | None, int | None]:
     """The node that applies `op` to `value` with one number per channel, and the node of those numbers."""
-    if main.op not in ("matmul", "conv", "layer_norm", "rms_norm"):
+    if main.op not in ("matmul", "join", "conv", "layer_norm", "rms_norm"):
         return None, None
     axis = 1 - len(main.shape) if main.op == "conv" else -1
     same = {value.id}
@@ -139,7 +139,7 @@ def _vector_step(
 
 
 def _integers(node: Node) -> dict[str, Shape]:
-    shown_elsewhere = ("order", "value", "exponent", "log", "has_scale", "has_bias")
+    shown_elsewhere = ("order", "value", "exponent", "log", "has_scale", "has_bias", "weighted")
     return {
         key: value if isinstance(value, tuple) else (int(value),)
         for key, value in node.attrs.items()

@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable, Collection
 
 from optui.bench.ir.builder import GraphBuilder
-from optui.bench.ir.graph import FLOATS, REDUCTIONS, VIEWS, Graph, Node
+from optui.bench.ir.graph import FLOATS, VIEWS, Graph, Node
 
 RewriteRule = Callable[[GraphBuilder, Node, list[Node]], Node | None]
 
@@ -38,12 +38,9 @@ _FOLDS: dict[str, Callable[..., float]] = {
 }
 _NEUTRAL = {"add": 0, "sub": 0, "mul": 1, "div": 1}
 _LARGEST_FP16 = 65504
-# A reduction with few results is spread over about this many programs, each taking at least a share.
-_PROGRAMS_WANTED = 1024
-_SMALLEST_SHARE = 8192
 
 
-def _rewrite(graph: Graph, rule: RewriteRule | None = None, drop: Collection[int] = ()) -> Graph:
+def rewrite(graph: Graph, rule: RewriteRule | None = None, drop: Collection[int] = ()) -> Graph:
     builder = GraphBuilder()
     new: dict[int, Node] = {}
     for node in graph.nodes:
@@ -60,13 +57,13 @@ def drop_dead_code(graph: Graph, keep: Collection[int] = ()) -> Graph:
     for node in reversed(graph.nodes):
         if node.id in live:
             live.update(node.inputs)
-    return _rewrite(graph, drop={node.id for node in graph.nodes} - live)
+    return rewrite(graph, drop={node.id for node in graph.nodes} - live)
 
 
-def _simplify(graph: Graph, rule: RewriteRule) -> Graph:
+def simplify(graph: Graph, rule: RewriteRule) -> Graph:
     """Rewrite and drop what that orphans, but leave code that was dead already to its own pass."""
     dead = tuple(node for node, readers in graph.readers().items() if not readers)
-    result = drop_dead_code(_rewrite(Graph(graph.nodes, graph.outputs + dead), rule))
+    result = drop_dead_code(rewrite(Graph(graph.nodes, graph.outputs + dead), rule))
     return Graph(result.nodes, result.outputs[: len(graph.outputs)])
 
 
@@ -95,7 +92,7 @@ def fold_constants(graph: Graph) -> Graph:
                 return other
         return None
 
-    return _simplify(graph, rule)
+    return simplify(graph, rule)
 
 
 def find_rms_norms(graph: Graph) -> Graph:
@@ -121,25 +118,4 @@ def find_rms_norms(graph: Graph) -> Graph:
                     return builder.norm("rms_norm", x, None, None, eps.attrs["value"])
         return None
 
-    return _simplify(graph, rule)
-
-
-def split_reductions(graph: Graph) -> Graph:
-    """Reduce in two stages where one would leave most of the device idle. No atomics, so still repeatable."""
-
-    def rule(builder: GraphBuilder, node: Node, inputs: list[Node]) -> Node | None:
-        if node.op not in REDUCTIONS - {"argmax"} or node.size >= _PROGRAMS_WANTED // 4:
-            return None
-        length = inputs[0].size // node.size
-        share = _SMALLEST_SHARE * math.ceil(length * node.size / _PROGRAMS_WANTED / _SMALLEST_SHARE)
-        if length < 4 * share:
-            return None
-        dtype = node.dtype if node.dtype in ("bool", "fp64") else "fp32"
-        shape = (math.ceil(length / share), node.size)
-        partial = builder.add(node.op, inputs, shape, dtype, **node.attrs, share=share)
-        # Each partial mean is divided by the whole length already.
-        return builder.add(
-            "sum" if node.op == "mean" else node.op, [partial], node.shape, node.dtype, dims=(0,)
-        )
-
-    return _rewrite(graph, rule)
+    return simplify(graph, rule)

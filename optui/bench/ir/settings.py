@@ -24,6 +24,7 @@ KNOBS = (
     switch("fuse_elementwise", True, "Join chains of elementwise and index-mapping operators", "fusion"),
     switch("fuse_epilogue", True, "Fold bias, activations, gates and residuals into matmuls", "fusion"),
     switch("fuse_rows", True, "Fold elementwise work into norms, softmax and reductions", "fusion"),
+    switch("split", True, "Spread small work over the device with a second kernel, as in decoding", "fusion"),
     choice(
         "tiles",
         ["auto", "hopper", "compact", "ascend"],
@@ -86,6 +87,7 @@ class BenchSettings:
     fuse_elementwise: bool
     fuse_epilogue: bool
     fuse_rows: bool
+    split: bool
     tiles: TileFamily
     block: int
     block_rows: int

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from optui.bench.codegen.program import Program, ProgramStep
-from optui.bench.codegen.writer import ceil_div
 from optui.bench.ir.graph import DTYPES
 from optui.bench.ir.settings import SM90_SHARED_BYTES
+from optui.bench.ir.sizes import ceil_div
 from optui.bench.worker.modules import import_source
 
 _SM90_REGISTERS = 65_536
