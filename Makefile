@@ -21,10 +21,11 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The bench and example-workload tests skip without these two.
+# The bench and example-workload tests skip without these.
 kernels: $(VENV)/.dev
 	$(BIN)/pip install -q torch==2.13.0
 	$(BIN)/pip install -q triton==3.6.0
+	$(BIN)/pip install -q transformers==5.27.1
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -13,7 +13,8 @@ import msgspec
 from msgspec.structs import replace
 
 from optui.bench.client import Cancelled, WorkerClient, WorkerError, default_python
-from optui.bench.ir.arms import GENERATED, TIMED, acts_on, arms_on, lacks_bf16
+from optui.bench.exporting import NOT_MEASURED, ExportedModule, settings_remark, unmeasured_module
+from optui.bench.ir.arms import ACCELERATORS, GENERATED, TIMED, acts_on, arms_on, lacks_bf16
 from optui.bench.ir.cost import LeastWork, least_work
 from optui.bench.ir.graph import CONTRACTIONS, Graph
 from optui.bench.ir.knobs import Knob
@@ -23,12 +24,17 @@ from optui.bench.notes import device_notes, result_notes
 from optui.bench.preview import knob_notes, preview, torch_note
 from optui.bench.results import ArmResult, BenchReport, Ceilings, DeviceInfo
 from optui.bench.trials import BenchExecutor, with_timing
+from optui.bench.worker.serve import NO_TORCH
 from optui.errors import OptuiError
 from optui.experiments.executor import Subject
 from optui.experiments.experiment import Experiment, Plan
 from optui.experiments.history import History
 from optui.experiments.leaderboard import standings
 from optui.experiments.runner import Listener, Runner
+
+
+class NoTorchError(OptuiError):
+    """The worker's Python runs, but has no torch."""
 
 
 class WorkloadDescription(NamedTuple):
@@ -49,7 +55,7 @@ class BenchListener(Listener):
 
 
 class Bench:
-    """Does one of `describe`, `run` and `tune`, which block. `cancel` may be called from any thread.
+    """Does one of `describe`, `run`, `tune` and `export`, which block. Any thread may call `cancel`.
 
     OptuiError means that nothing could be measured; it is a `Cancelled` if the worker was still starting.
     The failure of an arm is part of the result.
@@ -135,6 +141,34 @@ class Bench:
             plan = Plan(space=grid, baseline={"arm": fitting[0]}, budget=budget, repeat=self.job.repeat)
             return self._experiment(workload, device, plan, fresh)
 
+    def export(self) -> ExportedModule:
+        """A drop-in module. On a device, its kernels are checked first."""
+        job = self.job
+        if len(job.arms) > 1 or not set(job.arms) <= set(GENERATED):
+            raise OptuiError(f"Export one of these arms: {', '.join(GENERATED)}.")
+        arm = job.arms[0] if job.arms else "fused"
+        if is_file(job.workload) or job.device in ("auto", "cuda", "npu"):
+            try:
+                with self._opened() as (workload, device):
+                    if device.name in ACCELERATORS or not workload.build:
+                        return self._export_in_worker(workload, device, arm)
+            except NoTorchError:
+                if is_file(job.workload) or job.device != "auto":
+                    raise
+        return unmeasured_module(built_in(job.workload), job.knobs, job.device, arm)
+
+    def _export_in_worker(self, workload: Workload, device: DeviceInfo, arm: str) -> ExportedModule:
+        knobs, remark = self.job.knobs, NOT_MEASURED
+        if device.name in ACCELERATORS:
+            self._listener.step_started(f"Checking {arm}")
+            if problem := self._worker.ask("check", arm=arm, changes=knobs)["problem"]:
+                raise OptuiError(f"Nothing was exported, because the {arm} arm is wrong. {problem}")
+            remark = f"The {arm} arm was checked on {device.title}."
+        self._listener.step_started("Writing the module")
+        remarks = [remark, settings_remark(workload, knobs, device.name)]
+        text, takes = self._worker.ask("export", arm=arm, changes=knobs, remarks=remarks)
+        return ExportedModule(text, (takes, remark))
+
     @contextmanager
     def _opened(self) -> Iterator[tuple[Workload, DeviceInfo]]:
         try:
@@ -144,7 +178,8 @@ class Bench:
             except Cancelled:
                 raise
             except WorkerError as error:
-                raise OptuiError(_with_last_lines(error)) from None
+                failure = NoTorchError if NO_TORCH in str(error) else OptuiError
+                raise failure(_with_last_lines(error)) from None
             facts = answer.pop("workload")
             facts["own_knobs"] = msgspec.convert(facts["own_knobs"], tuple[Knob, ...])
             workload = Workload(**facts) if is_file(self.job.workload) else built_in(self.job.workload)

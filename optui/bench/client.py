@@ -29,7 +29,7 @@ _LEAST_START_SECONDS = 120
 """Importing torch from a network disk is slow, whatever limit the user sets for the arms."""
 
 
-WorkerAction = Literal["graph", "check", "sample", "footprint", "ceilings", "trace"]
+WorkerAction = Literal["graph", "check", "sample", "footprint", "ceilings", "trace", "export"]
 """The methods of the worker's `Session` that can be asked for."""
 
 

@@ -31,8 +31,7 @@ def source_text(program: Program) -> str:
     for number, step in enumerate(program.steps, 1):
         title = f"# Group {number}: {program.summary(step.group)}\n"
         if step.kernel:
-            body = step.kernel.source[step.kernel.source.index("#") :]
-            body = body.replace(f"def {step.kernel.name}(", f"def {step.kernel.name}_{number}(")
+            body = step.kernel.definition(number)
             parts.append(f"{title}# num_warps={step.kernel.warps}, num_stages={step.kernel.stages}\n{body}")
         elif step.group.runs_as is RunsAs.TORCH:
             parts.append(f"{title}# Runs in torch.\n")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -16,6 +17,8 @@ from optui.errors import OptuiError
 if TYPE_CHECKING:
     from optui.bench.api import Bench
 
+_MODES = ("listing", "knobs", "plan", "source", "export", "vary", "trace_folder")
+
 
 @click.command("bench")
 @click.argument("workload", required=False)
@@ -23,6 +26,7 @@ if TYPE_CHECKING:
 @click.option("--knobs", is_flag=True, help="List the workload's knobs.")
 @click.option("--plan", is_flag=True, help="Show the fused groups, and run nothing.")
 @click.option("--source", is_flag=True, help="Print the generated Triton, and run nothing.")
+@click.option("--export", metavar="FILE.py", help="Write a module that needs only torch and Triton.")
 @click.option("--device", type=click.Choice(DEVICES), default="auto", show_default=True)
 @click.option("--set", "assignments", multiple=True, metavar="KNOB=V", help="Set a knob; repeatable.")
 @click.option("--vary", multiple=True, metavar="KNOB=a,b,c", help="Tune over these values; repeatable.")
@@ -45,9 +49,9 @@ def command(workload: str | None, output_format: str, **options: Any) -> None:
     """
     from optui.bench.results import workloads_table
 
-    modes = [name for name in ("listing", "knobs", "plan", "source", "vary", "trace_folder") if options[name]]
+    modes = [name for name in _MODES if options[name] not in (None, False, ())]
     if len(modes) > 1:
-        raise OptuiError("Give only one of --list, --knobs, --plan, --source, --vary and --trace.")
+        raise OptuiError("Give only one of --list, --knobs, --plan, --source, --export, --vary and --trace.")
     if (options["budget"] or options["fresh"]) and not options["vary"]:
         raise OptuiError("--budget and --fresh go with --vary.")
     if options["listing"]:
@@ -56,6 +60,8 @@ def command(workload: str | None, output_format: str, **options: Any) -> None:
         raise OptuiError("Name a workload or a .py file. `optui bench --list` shows the workloads.")
     elif options["knobs"] or options["plan"] or options["source"]:
         _show(_bench(workload, options), options, output_format)
+    elif options["export"] is not None:
+        _export(_bench(workload, options), options["export"], output_format)
     else:
         _measure(_bench(workload, options), options, output_format)
 
@@ -105,6 +111,20 @@ def _show(bench: Bench, options: dict[str, Any], output_format: str) -> None:
         return
     total = f"{plural(program.launches, 'kernel')}, and {program.workspace.size:,} bytes of workspace."
     emit(groups_table(program).with_notes(total, *torch_note(program)), output_format)
+
+
+def _export(bench: Bench, name: str, output_format: str) -> None:
+    from optui.api.new_files import check_new_file, named_path, write_new_file
+    from optui.output.table import Column, RecordTable
+
+    try:
+        check_new_file(path := named_path(name), (".py",))
+    except OptuiError as error:
+        raise OptuiError(f"Nothing was exported to {name}. {error}") from None
+    module = bench.export()
+    write_new_file(path, lambda out: out.write(module.text))
+    notes = [*module.notes, f"To test it, run: python {shlex.quote(str(path))}"]
+    emit(RecordTable([Column("file", "Exported")], [{"file": str(path)}], notes), output_format)
 
 
 def _measure(bench: Bench, options: dict[str, Any], output_format: str) -> None:

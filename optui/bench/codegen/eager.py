@@ -1,7 +1,19 @@
-"""A graph as a plain torch function: the eager arm of a built-in workload, and torch.compile's input."""
+"""A graph as plain torch code: the eager arm, torch.compile's input, and an export's fallback.
+
+It names no size or dtype where it can read one from a tensor, so that it also takes other inputs.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Sequence
+from typing import Any
 
 from optui.bench.codegen.formulas import INFIX, literal
 from optui.bench.ir.graph import DTYPES, LOGICAL, REDUCTIONS, Graph, Node
+from optui.bench.ir.passes import biased_product
+from optui.bench.ir.sizes import is_fixed
+from optui.errors import OptuiError
 
 _CALLS = {
     **{op: f"{{0}} {sign} {{1}}" for op, sign in INFIX.items() if op not in LOGICAL},
@@ -14,44 +26,78 @@ _CALLS = {
     "reshape": "{0}.reshape({shape})",
     "permute": "{0}.permute({order})",
     "expand": "{0}.expand({shape})",
-    "concat": "torch.cat([{all}], {dim})",
     "embedding": "F.embedding({1}, {0})",
     "max_pool": "F.max_pool{rank}d({0}, {window}, {stride}, {padding})",
     "avg_pool": "F.avg_pool{rank}d({0}, {window}, {stride}, {padding})",
     "matmul": "{0} @ {1}",
     "conv": "F.conv{rank}d({0}, {1}, {bias}, {stride}, {padding}, {dilation}, {groups})",
 }
+IMPORTS = "import torch\nimport torch.nn.functional as F\n\n\n"
 
 
 def torch_source(graph: Graph) -> str:
-    """A module that defines `function`. Results are dropped as soon as a model's would be."""
-    lines = ["import torch", "import torch.nn.functional as F", "", ""]
-    lines.append(f"def function({', '.join(node.name for node in graph.inputs)}):")
-    if graph.inputs:
-        lines.append(f"    device = {graph.inputs[0].name}.device")
+    """A module that defines `function`, which gives a tuple."""
+    return IMPORTS + function_source(graph, "function")
+
+
+def function_source(graph: Graph, name: str, unpacked: bool = False) -> str:
+    """With `unpacked`, a single result is not put in a tuple."""
+    lines = statements(graph, [node.id for node in graph.nodes if node.op != "input"], graph.outputs)
+    known = {"device": f"{graph.inputs[0].name}.device"} if graph.inputs else {}
+    for node in reversed(graph.inputs):
+        known |= {str(n): f"{node.name}.shape[{dim}]" for dim, n in enumerate(node.shape) if not is_fixed(n)}
+    words = set(re.findall(r"\w+", "\n".join(lines)))
+    lines = [f"{word} = {value}" for word, value in known.items() if word in words] + lines
+    results = [f"{graph[output].name}.contiguous()" for output in graph.outputs]
+    lines.append(f"return {', '.join(results)}{',' if len(results) == 1 and not unpacked else ''}")
+    header = f"def {name}({', '.join(node.name for node in graph.inputs)}):"
+    return "\n    ".join([header, *lines]) + "\n"
+
+
+def statements(graph: Graph, nodes: Sequence[int], kept: Collection[int]) -> list[str]:
+    """Code for these nodes. Their results are dropped as soon as a model's would be, unless `kept`."""
     readers = graph.readers()
-    biased = {node.id: found for node in graph.nodes if (found := _biased_product(graph, node, readers))}
+    biased = {
+        node: found
+        for node in nodes
+        if (found := biased_product(graph, graph[node], readers)) and found[0].id in nodes
+    }
     absorbed = {product.id for product, _ in biased.values()}
+    numbers = {node for node in nodes if _is_number(graph, graph[node], readers)}
     steps = []
-    for node in graph.nodes:
+    for node in (graph[each] for each in nodes):
         if node.id in biased:
             product, bias = biased[node.id]
             steps.append((node, _with_bias(graph, product, bias), (*product.inputs, bias.id)))
-        elif node.op != "input" and node.id not in absorbed and not _is_number(graph, node, readers):
+        elif node.id not in absorbed | numbers:
             names = [
-                f"({literal(graph[s].attrs['value'])})"
-                if _is_number(graph, graph[s], readers)
-                else graph[s].name
+                f"({literal(graph[s].attrs['value'])})" if s in numbers else graph[s].name
                 for s in node.inputs
             ]
             steps.append((node, _call(graph, node, names), node.inputs))
-    temporary = {node.id for node, _, _ in steps} - set(graph.outputs)
+    temporary = {node.id for node, _, _ in steps} - set(kept)
     last_use = {source: node.id for node, _, sources in steps for source in sources if source in temporary}
+    lines = []
     for node, call, _ in steps:
-        lines.append(f"    {node.name} = {call}")
-        lines += [f"    del {graph[source].name}" for source, last in last_use.items() if last == node.id]
-    results = "".join(f"{graph[output].name}.contiguous(), " for output in graph.outputs)
-    return "\n".join([*lines, f"    return ({results.rstrip()})", ""])
+        lines += f"{node.name} = {call}".splitlines()
+        lines += [f"del {graph[source].name}" for source, last in last_use.items() if last == node.id]
+    return lines
+
+
+def python_value(value: Any) -> str:
+    """Source for a plain value, such as a function's argument."""
+    if type(value) is dict:
+        return "{" + ", ".join(f"{python_value(k)}: {python_value(v)}" for k, v in value.items()) + "}"
+    if type(value) is list:
+        return f"[{', '.join(map(python_value, value))}]"
+    if type(value) is tuple:
+        return f"({''.join(f'{python_value(item)}, ' for item in value).rstrip()})"
+    if type(value) is float:
+        return literal(value)
+    is_dtype = (type(value).__module__, type(value).__name__) == ("torch", "dtype")
+    if value is None or type(value) in (bool, int, str) or is_dtype or not is_fixed(value):
+        return repr(value)
+    raise OptuiError(f"A value of the type {type(value).__name__} cannot be written into an export.")
 
 
 def _is_number(graph: Graph, node: Node, readers: dict[int, list[Node]]) -> bool:
@@ -66,62 +112,81 @@ def _is_number(graph: Graph, node: Node, readers: dict[int, list[Node]]) -> bool
     return is_scalar and all(map(takes_number, readers[node.id]))
 
 
-def _biased_product(graph: Graph, node: Node, readers: dict[int, list[Node]]) -> tuple[Node, Node] | None:
-    """Vendor libraries add a bias inside the product, and a fair baseline lets them."""
-    if node.op != "add":
-        return None
-    product, bias = (graph[source] for source in node.inputs)
-    if product.op not in ("matmul", "conv") or bias.op == "const" or bias.dtype != product.dtype:
-        return None
-    channels = (
-        product.shape[1:] if product.op == "matmul" else (product.shape[1], *[1] * (len(product.shape) - 2))
-    )
-    only_here = readers[product.id] == [node] and product.id not in graph.outputs and bias is not product
-    fits = bias.shape == channels and (product.op == "conv" or len(product.shape) == 2)
-    return (product, bias) if only_here and fits else None
-
-
 def _with_bias(graph: Graph, product: Node, bias: Node) -> str:
     names = [graph[source].name for source in product.inputs]
     if product.op == "matmul":
-        return f"torch.addmm({bias.name}, {', '.join(names)})"
+        return f"F.linear({names[0]}, {names[1]}.mT, {bias.name})"
     return _call(graph, product, names, f"{bias.name}.flatten()")
 
 
+def _dtype(graph: Graph, node: Node) -> str:
+    like = [each for each in graph.inputs if each.dtype == node.dtype and node.dtype in ("fp16", "bf16")]
+    return f"{like[0].name}.dtype" if like else f"torch.{DTYPES[node.dtype].torch}"
+
+
 def _call(graph: Graph, node: Node, names: list[str], bias: str = "None") -> str:
-    op, attrs, dtype = node.op, node.attrs, f"torch.{DTYPES[node.dtype].torch}"
+    op, attrs, dtype = node.op, node.attrs, _dtype(graph, node)
     if op == "const":
         return f"torch.full({node.shape}, {literal(attrs['value'])}, dtype={dtype}, device=device)"
-    x = names[0]
-    if op == "slice":
-        stop = attrs["start"] + node.shape[attrs["dim"]] * attrs["step"]
-        return f"{x}[{':, ' * attrs['dim']}{attrs['start']}:{stop}:{attrs['step']}]"
+    if op == "torch":
+        return _aten_call(node, names)
+    if "dim" in attrs or "dims" in attrs:
+        return _along_dims(node, graph[node.inputs[0]], names)
+    if op == "cast" and graph[node.inputs[0]].dtype == node.dtype:
+        return f"{names[0]}.clone()"
     if op == "resize":
         corners = f", align_corners={attrs['align_corners']}" if attrs["mode"] == "bilinear" else ""
-        return f"F.interpolate({x}, {node.shape[2:]}, mode={attrs['mode']!r}{corners})"
-    if op == "softmax":
-        function = "log_softmax" if attrs["log"] else "softmax"
-        return f"torch.{function}({x}, {attrs['dims'][0]})"
-    if op in ("layer_norm", "rms_norm"):
-        keys = ["weight"] if attrs["has_scale"] else []
-        if attrs["has_bias"]:
-            keys.append("bias")
-        vectors = "".join(f", {key}={name}" for key, name in zip(keys, names[1:], strict=True))
-        return f"F.{op}({x}, {node.shape[attrs['dims'][0] :]}{vectors}, eps={attrs['eps']})"
-    if op == "argmax":
-        dims = attrs["dims"]
-        ends = tuple(range(-len(dims), 0))
-        return f"{x}.movedim({dims}, {ends}).flatten({-max(len(dims), 1)}).argmax(-1).reshape({node.shape})"
-    if op in REDUCTIONS:
-        method = {"min": "amin", "max": "amax"}.get(op, op)
-        suffix = ".bool()" if op == "all" else ""  # torch's `all` of uint8 is uint8.
-        return f"{x}.{method}({attrs['dims']}).reshape({node.shape}){suffix}"
+        return f"F.interpolate({names[0]}, {node.shape[2:]}, mode={attrs['mode']!r}{corners})"
     if op == "attention":
-        key_heads = graph[node.inputs[1]].shape[1]
-        grouped = ", enable_gqa=True" if key_heads != node.shape[1] else ""
-        options = f"is_causal={attrs['causal']}, scale={attrs['scale']}{grouped}"
-        return f"F.scaled_dot_product_attention({', '.join(names)}, {options})"
+        q, k = (graph[source] for source in node.inputs[:2])
+        scale = "" if attrs["scale"] == q.shape[3] ** -0.5 else f", scale={attrs['scale']}"
+        grouped = ", enable_gqa=True" if k.shape[1] != q.shape[1] else ""
+        return (
+            f"F.scaled_dot_product_attention({', '.join(names)}, is_causal={attrs['causal']}{scale}{grouped})"
+        )
     facts = {"all": ", ".join(names), "dtype": dtype, "shape": node.shape, "bias": bias}
     return _CALLS.get(op, f"torch.{op}({{all}})").format(
         *names, **facts, **attrs, rank=len(attrs.get("stride", ()))
     )
+
+
+def _along_dims(node: Node, source: Node, names: list[str]) -> str:
+    """Dims count from the end, so that a tensor may have more of them at the front."""
+    op, attrs, x, rank = node.op, node.attrs, names[0], len(source.shape)
+    dims = tuple(dim - rank for dim in attrs.get("dims", [attrs.get("dim")]))
+    if op == "slice" and "half" in attrs:
+        return f"{x}.chunk(2, {dims[0]})[{attrs['half']}]"
+    if op == "slice":
+        stop = attrs["start"] + node.shape[attrs["dim"]] * attrs["step"]
+        return f"{x}[..., {attrs['start']}:{stop}:{attrs['step']}{', :' * (-1 - dims[0])}]"
+    if op == "concat":
+        return f"torch.cat([{', '.join(names)}], {dims[0]})"
+    if op == "softmax":
+        return f"torch.{'log_softmax' if attrs['log'] else 'softmax'}({x}, {dims[0]})"
+    if op in ("layer_norm", "rms_norm"):
+        keys = [key for key, flag in (("weight", "has_scale"), ("bias", "has_bias")) if attrs[flag]]
+        vectors = "".join(f", {key}={name}" for key, name in zip(keys, names[1:], strict=True))
+        return f"F.{op}({x}, {x}.shape[{dims[0]}:]{vectors}, eps={attrs['eps']})"
+    if op == "argmax":
+        ends = tuple(range(-len(dims), 0))
+        return f"{x}.movedim({dims}, {ends}).flatten({-max(len(dims), 1)}).argmax(-1).reshape({node.shape})"
+    assert op in REDUCTIONS
+    method = {"min": "amin", "max": "amax"}.get(op, op)
+    suffix = ".bool()" if op == "all" else ""  # torch's `all` of uint8 is uint8.
+    return f"{x}.{method}({dims}, keepdim={len(node.shape) == rank}){suffix}"
+
+
+def _aten_call(node: Node, names: list[str]) -> str:
+    def source(value: Any) -> str:
+        if isinstance(value, tuple):
+            return f"[{', '.join(map(source, value))}]"
+        if not isinstance(value, dict):
+            return python_value(value)
+        if "tensor" in value:
+            return names[value["tensor"]]
+        return "device" if "device" in value else f"torch.{value['torch']}"
+
+    arguments = [*map(source, node.attrs["args"])]
+    arguments += [f"{key}={source(value)}" for key, value in node.attrs["kwargs"].items()]
+    item = "" if node.attrs["item"] is None else f"[{node.attrs['item']}]"
+    return f"torch.ops.{node.attrs['target']}({', '.join(arguments)}){item}"

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from optui.bench.codegen import attention, joins, matmul, rows
 from optui.bench.codegen.emitter import GroupEmitter
 from optui.bench.codegen.pointwise import pointwise
+from optui.bench.codegen.portable import PortableEmitter
 from optui.bench.codegen.writer import GeneratedKernel
 from optui.bench.ir.fusion import fuse
 from optui.bench.ir.graph import Graph
@@ -68,10 +69,11 @@ class Program:
 
 
 def _generated(graph: Graph, group: FusedGroup, tiling: Tiling, interpret: bool) -> GeneratedKernel:
-    generate, out = _GENERATORS.get(group.kind, pointwise), GroupEmitter(graph, group, interpret)
+    emitter = PortableEmitter if tiling.portable else GroupEmitter
+    generate, out = _GENERATORS.get(group.kind, pointwise), emitter(graph, group, interpret)
     kernel = generate(out, tiling)
     if tiling.by_rows and out.divides_tiles:
-        out = GroupEmitter(graph, group, interpret)
+        out = emitter(graph, group, interpret)
         by_planes = generate(out, replace(tiling, by_planes=True))
         return kernel if out.divides_tiles else by_planes
     return kernel
@@ -99,14 +101,18 @@ class KernelCache:
 
 
 def lower(
-    graph: Graph, settings: BenchSettings, interpret: bool = False, cache: KernelCache | None = None
+    graph: Graph,
+    settings: BenchSettings,
+    interpret: bool = False,
+    cache: KernelCache | None = None,
+    portable: bool = False,
 ) -> Program:
     """`interpret` works around the interpreter's faults; the kernels are otherwise the same."""
     graph, groups = fuse(graph, settings)
     cache = cache or KernelCache(settings.kernel_cache)
-    tiling = settings.tiling
+    tiling = replace(settings.tiling, portable=portable)
     steps = []
     for group in groups:
-        has_kernel = group.runs_as is RunsAs.KERNEL and graph[group.output].size > 0
+        has_kernel = group.runs_as is RunsAs.KERNEL and graph[group.output].size != 0
         steps.append(ProgramStep(group, cache.get(graph, group, tiling, interpret) if has_kernel else None))
     return Program(graph, tuple(steps), plan_workspace(graph, groups, settings.workspace_algorithm))

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import ChainMap
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from optui.bench.codegen.index import Digit, Index, Var
+from optui.bench.ir.generalising import size_names
 from optui.bench.ir.graph import Graph, Node
 from optui.bench.ir.groups import FusedGroup
 from optui.bench.ir.sizes import ceil_div, surely_below, usual
@@ -30,6 +32,16 @@ class GeneratedKernel:
     stages: int
     least_shared: int = 0
     """Bytes of shared memory that it needs at the least, known without building it."""
+    sizes: tuple[str, ...] = ()
+    """The varying sizes that it takes after its tensors."""
+    wide: bool = False
+    """Whether its offsets have 64 bits."""
+
+    def definition(self, number: int) -> str:
+        """Without the imports, and with the number after its name, for a module of several kernels."""
+        return self.source[self.source.index("#") :].replace(
+            f"def {self.name}(", f"def {self.name}_{number}("
+        )
 
 
 @dataclass(frozen=True)
@@ -63,6 +75,8 @@ def spread_over(variables: Iterable[Var]) -> str:
 
 
 class KernelWriter:
+    RUN_TIME_RANGE = "range"
+
     def __init__(self, graph: Graph, group: FusedGroup, interpret: bool) -> None:
         self.graph, self.group, self.interpret = graph, group, interpret
         self._lines: list[str] = []
@@ -126,7 +140,9 @@ class KernelWriter:
             self.line(f"for {name}_turn in range({ceil_div(int(stop) - int(start), step)}):")
             self.line(f"    {name} = {start} + tl.cast({name}_turn, tl.int64) * {step}")
         else:
-            self.line(f"for {name} in range({start}, {stop}, {step}):")
+            self.line(
+                f"for {name} in {'range' if is_literal else self.RUN_TIME_RANGE}({start}, {stop}, {step}):"
+            )
         self._depth, self._names = self._depth + 1, self._names.new_child()
         yield
         if as_while:
@@ -164,6 +180,10 @@ class KernelWriter:
             )
         tensors = [graph[node] for node in group.inputs + group.stored]
         name = f"fused_{group.operator}" if len(group.nodes) > 1 else f"{group.operator}_kernel"
+        words = set(re.findall(r"\w+", "\n".join(self._lines)))
+        sizes = tuple(size for size in size_names(graph) if size in words)
+        parameters = [*(f"{node.name}_ptr" for node in tensors), *sizes]
+        widened = [f"    {size} = tl.cast({size}, tl.int64)" for size in sizes if self.wide]
         header = [
             "import triton",
             "import triton.language as tl",
@@ -172,9 +192,10 @@ class KernelWriter:
             f"# {usual(programs):,} programs, tile {'x'.join(map(str, tile))}",
             *(f"# {node.name}: {node.dtype}{list(node.shape)}" for node in tensors),
             "@triton.jit",
-            f"def {name}({', '.join(f'{node.name}_ptr' for node in tensors)}):",
+            f"def {name}({', '.join(parameters)}):",
         ]
-        return GeneratedKernel(name, "\n".join(header + self._lines) + "\n", programs, warps, stages)
+        source = "\n".join(header + widened + self._lines) + "\n"
+        return GeneratedKernel(name, source, programs, warps, stages, sizes=sizes, wide=self.wide)
 
 
 def _reach(node: Node) -> int:

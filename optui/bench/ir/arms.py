@@ -11,7 +11,8 @@ DEVICES = {
     "interpret": "Checks the generated kernels in Triton's interpreter; never a speed",
     "compile": "Builds the generated kernels for sm_90: registers, shared memory and spills",
 }
-TIMED = ("cuda", "npu", "cpu")
+ACCELERATORS = ("cuda", "npu")
+TIMED = (*ACCELERATORS, "cpu")
 ARMS = ("eager", "unfused", "fused", "compiled", "custom")
 GENERATED = ("unfused", "fused")
 

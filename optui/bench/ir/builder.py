@@ -121,6 +121,13 @@ class GraphBuilder:
         shape = (*x.shape[:dim], len(kept), *x.shape[dim + 1 :])
         return self.add("slice", [x], shape, x.dtype, dim=dim, start=kept.start, step=step)
 
+    def half(self, x: Node, which: int) -> Node:
+        """The first (0) or second (1) half of the last dim."""
+        width = x.shape[-1] // 2
+        require(width and x.shape[-1] == 2 * width, "Only a dim of even size has two halves.")
+        place = {"dim": len(x.shape) - 1, "start": which * width, "step": 1}
+        return self.add("slice", [x], (*x.shape[:-1], width), x.dtype, **place, half=which)
+
     def concat(self, parts: Sequence[Node], dim: int) -> Node:
         (dim,) = axes([dim], len(parts[0].shape))
         others = {(part.shape[:dim], part.shape[dim + 1 :], part.dtype) for part in parts}

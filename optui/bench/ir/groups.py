@@ -139,7 +139,7 @@ def _vector_step(
 
 
 def _integers(node: Node) -> dict[str, Shape]:
-    shown_elsewhere = ("order", "value", "exponent", "log", "has_scale", "has_bias", "weighted")
+    shown_elsewhere = ("order", "value", "exponent", "log", "has_scale", "has_bias", "weighted", "half")
     return {
         key: value if isinstance(value, tuple) else (int(value),)
         for key, value in node.attrs.items()

@@ -119,3 +119,18 @@ def find_rms_norms(graph: Graph) -> Graph:
         return None
 
     return simplify(graph, rule)
+
+
+def biased_product(graph: Graph, node: Node, readers: dict[int, list[Node]]) -> tuple[Node, Node] | None:
+    """The product and the bias that `node` adds, if vendor libraries would do both in one call."""
+    if node.op != "add":
+        return None
+    product, bias = (graph[source] for source in node.inputs)
+    if product.op not in ("matmul", "conv") or bias.op == "const" or bias.dtype != product.dtype:
+        return None
+    if product.op == "matmul":
+        fits = bias.shape == product.shape[-1:] and len(graph[product.inputs[1]].shape) == 2
+    else:
+        fits = bias.shape == (product.shape[1], *[1] * (len(product.shape) - 2))
+    only_here = readers[product.id] == [node] and product.id not in graph.outputs and bias is not product
+    return (product, bias) if only_here and fits else None

@@ -74,6 +74,8 @@ class Tiling:
     shuffle_k: bool
     by_rows: bool = False
     """Ascend loads one element at a time where a tile's index is divided, so tiles follow the dims."""
+    portable: bool = False
+    """For an exported module."""
     by_planes: bool = False
     """With `by_rows`: the rows of a tile are along one dim, and not across all that lead."""
 

@@ -15,7 +15,6 @@ from optui.bench.ir.knobs import Knob, KnobKind, choice, find, resolve, suggest,
 from optui.bench.ir.settings import BenchSettings
 from optui.errors import OptuiError
 
-_EPS = 1e-5
 _MOST_BYTES = 2**42
 
 
@@ -77,6 +76,7 @@ def _size(name: str, description: str, full: object, cpu: object, interpret: obj
 
 # Few CPUs have 16-bit matrix units, and emulating them would be all that a CPU run measured.
 _DTYPE = replace(choice("dtype", ["bf16", "fp16", "fp32"], "Element type"), cpu_default="fp32")
+_EPS = Knob("eps", "number", "1e-5", "Added to the variance")
 _HIDDEN = _size("hidden", "Model width", 4096, 1024, 200)
 _INTERMEDIATE = _size("intermediate", "MLP width", 14336, 2048, 136)
 _HEADS = _size("heads", "Attention heads", 32, 8, 2)
@@ -89,10 +89,10 @@ def _tokens(full: int, cpu: int) -> Knob:
     return _size("tokens", "Tokens in the batch", full, cpu, 37)
 
 
-def _rms_norm(g: GraphBuilder, x: Node, weight: Node) -> Node:
+def _rms_norm(g: GraphBuilder, x: Node, weight: Node, eps: float) -> Node:
     wide = g.cast(x, "fp32")
     variance = g.reduce("mean", g.apply("pow", wide, exponent=2), [-1], keepdim=True)
-    normed = g.apply("mul", wide, g.apply("rsqrt", g.apply("add", variance, _EPS)))
+    normed = g.apply("mul", wide, g.apply("rsqrt", g.apply("add", variance, eps)))
     return g.apply("mul", weight, g.cast(normed, x.dtype))
 
 
@@ -107,15 +107,16 @@ def _weight(g: GraphBuilder, name: str, outputs: int, inputs: int, dtype: str) -
     _DTYPE,
     switch("residual", True, "Add a residual first"),
     switch("torch_norm", False, "Call torch's own rms_norm, instead of writing it out as model code does"),
+    _EPS,
 )
 def _add_rmsnorm(
-    g: GraphBuilder, tokens: int, hidden: int, dtype: str, residual: bool, torch_norm: bool
+    g: GraphBuilder, tokens: int, hidden: int, dtype: str, residual: bool, torch_norm: bool, eps: float
 ) -> Graph:
     x = g.input("x", (tokens, hidden), dtype)
     if residual:
         x = g.apply("add", x, g.input("residual", x.shape, dtype))
     weight = g.input("weight", (hidden,), dtype, mean=1.0, std=0.2)
-    normed = g.norm("rms_norm", x, weight, None, _EPS) if torch_norm else _rms_norm(g, x, weight)
+    normed = g.norm("rms_norm", x, weight, None, eps) if torch_norm else _rms_norm(g, x, weight, eps)
     return g.graph(normed, x) if residual else g.graph(normed)
 
 
@@ -130,7 +131,7 @@ def _rotary(g: GraphBuilder, tokens: int, heads: int, head_dim: int, dtype: str)
     require(head_dim % 2 == 0, "head_dim must be even.")
     x = g.input("x", (tokens, heads, head_dim), dtype)
     cos, sin = (g.input(name, (tokens, 1, head_dim), dtype, std=0.7) for name in ("cos", "sin"))
-    first, second = g.slice(x, -1, 0, head_dim // 2), g.slice(x, -1, head_dim // 2, None)
+    first, second = g.half(x, 0), g.half(x, 1)
     rotated = g.concat([g.apply("neg", second), first], -1)
     return g.graph(g.apply("add", g.apply("mul", x, cos), g.apply("mul", rotated, sin)))
 
@@ -228,22 +229,27 @@ def _reduce_all(
 
 
 @_workload(
-    "A whole MLP block: RMSNorm, SwiGLU and residual", _tokens(4096, 128), _HIDDEN, _INTERMEDIATE, _DTYPE
+    "A whole MLP block: RMSNorm, SwiGLU and residual",
+    _tokens(4096, 128),
+    _HIDDEN,
+    _INTERMEDIATE,
+    _DTYPE,
+    _EPS,
 )
-def _mlp(g: GraphBuilder, tokens: int, hidden: int, intermediate: int, dtype: str) -> Graph:
+def _mlp(g: GraphBuilder, tokens: int, hidden: int, intermediate: int, dtype: str, eps: float) -> Graph:
     x = g.input("x", (tokens, hidden), dtype)
-    normed = _rms_norm(g, x, g.input("norm_weight", (hidden,), dtype, mean=1.0, std=0.2))
+    normed = _rms_norm(g, x, g.input("norm_weight", (hidden,), dtype, mean=1.0, std=0.2), eps)
     gate = g.apply("silu", g.linear(normed, _weight(g, "gate_weight", intermediate, hidden, dtype)))
     gated = g.apply("mul", gate, g.linear(normed, _weight(g, "up_weight", intermediate, hidden, dtype)))
     down = g.linear(gated, _weight(g, "down_weight", hidden, intermediate, dtype))
     return g.graph(g.apply("add", x, down))
 
 
-@_workload("LayerNorm with scale and bias", _tokens(16384, 1024), _HIDDEN, _DTYPE)
-def _layernorm(g: GraphBuilder, tokens: int, hidden: int, dtype: str) -> Graph:
+@_workload("LayerNorm with scale and bias", _tokens(16384, 1024), _HIDDEN, _DTYPE, _EPS)
+def _layernorm(g: GraphBuilder, tokens: int, hidden: int, dtype: str, eps: float) -> Graph:
     x = g.input("x", (tokens, hidden), dtype, mean=0.5)
     weight, bias = (g.input(name, (hidden,), dtype) for name in ("weight", "bias"))
-    return g.graph(g.norm("layer_norm", x, weight, bias, _EPS))
+    return g.graph(g.norm("layer_norm", x, weight, bias, eps))
 
 
 @_workload(

@@ -7,6 +7,7 @@ from enum import IntEnum
 
 from optui.bench.ir.graph import Graph
 from optui.bench.ir.groups import FusedGroup, RunsAs
+from optui.bench.ir.sizes import usual
 
 ALIGNMENT = 512
 
@@ -86,7 +87,7 @@ def plan_workspace(graph: Graph, groups: list[FusedGroup], algorithm: int) -> Wo
     for step, group in enumerate(groups):
         for node in group.stored:
             if group.runs_as is RunsAs.KERNEL and node not in outputs:
-                offsets[node] = allocator.allocate(graph[node].bytes)
+                offsets[node] = allocator.allocate(usual(graph[node].bytes))
         for node in dict.fromkeys(owner[each] for each in group.inputs + group.stored):
             if node in offsets and last_use[node] == step:
                 allocator.release(offsets[node])

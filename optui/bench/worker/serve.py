@@ -14,6 +14,7 @@ from typing import IO, Any
 
 from optui.errors import OptuiError
 
+NO_TORCH = "has no torch. Install it there"
 _LONGEST_MESSAGE = 600
 
 
@@ -58,7 +59,7 @@ def _listen(requests: IO[bytes], pending: queue.SimpleQueue[bytes]) -> None:
 def _open(workload: str, device: str, cache: str) -> Any:
     if not importlib.util.find_spec("torch"):
         raise OptuiError(
-            f"{sys.executable} has no torch. Install it there (pip install torch triton), "
+            f"{sys.executable} {NO_TORCH} (pip install torch triton), "
             "or name a Python that has it with --python."
         )
     from optui.bench.worker.devices import open_device

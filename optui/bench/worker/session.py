@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import torch
 
+from optui.bench.codegen.export import ExportChoice, workload_module
 from optui.bench.codegen.program import lower
 from optui.bench.ir.arms import GENERATED, arm_settings, lacks_bf16
 from optui.bench.ir.settings import BenchSettings
@@ -18,6 +19,7 @@ from optui.bench.ir.workloads import built_in, is_file
 from optui.bench.worker import probes, resources
 from optui.bench.worker.devices import BenchDevice, has_triton
 from optui.bench.worker.executor import TORCH_DTYPES
+from optui.bench.worker.file_export import file_module
 from optui.bench.worker.preparing import ReadyArm, ShapedWorkload, prepare
 from optui.bench.worker.userfile import UserFile
 from optui.errors import OptuiError
@@ -104,6 +106,12 @@ class Session:
     def trace(self, arms: list[str], changes: KnobChanges, folder: str) -> str:
         calls = {arm: self._arm(arm, changes).call for arm in arms}
         return probes.write_trace(self.device, calls, Path(folder), Path(self.workload.name).stem)
+
+    def export(self, arm: str, changes: KnobChanges, remarks: list[str]) -> tuple[str, str]:
+        """The module's text, and a sentence on what its kernels take."""
+        case, settings, _ = self._case(changes)
+        choice = ExportChoice(arm_settings(arm, settings), tuple(remarks))
+        return file_module(case, choice) if self.file else workload_module(self.workload, case.values, choice)
 
     def release(self) -> None:
         """Free every tensor. What is needed again is made again."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import operator
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -22,6 +23,7 @@ from optui.bench.worker.serve import describe_failure
 from optui.errors import OptuiError
 
 _DEPENDS_ON_DATA = "The function cannot be traced: what it does depends on the data."
+_TAKEN_NAME = re.compile(r".*\d|n_.*|_.*|torch|triton|F|device")
 _STAND_IN = 2**40 + 12_345
 """Tracing has no data, so `item()` gives a number from here on, by which its tensor is found again."""
 
@@ -172,7 +174,7 @@ def parameter_names(function: Callable[..., Any], count: int) -> list[str]:
     """Names that are safe in generated source, and cannot clash with those of other nodes."""
     function = getattr(function, "forward", function)
     names = [] if inspect.isbuiltin(function) else list(inspect.signature(function).parameters)[:count]
-    usable = len(names) == count and all(name.isascii() and not name[-1].isdigit() for name in names)
+    usable = len(names) == count and all(name.isascii() and not _TAKEN_NAME.fullmatch(name) for name in names)
     return names if usable else [f"input{position}" for position in range(count)]
 
 

@@ -28,11 +28,11 @@ _RESERVED = {knob.name for knob in settings.KNOBS} | {"arm", "device"}
 
 class UserFile:
     def __init__(self, path: Path, place: str) -> None:
-        self._path, self._place = path, place
+        self.path, self._place = path, place
         # It may import its neighbours, as it could when run as a script.
         sys.path.insert(0, str(path.parent))
         with self.blamed(), torch.device(place):
-            names = vars(import_file(path, "optui_user_workload"))
+            names = self.names = vars(import_file(path, "optui_user_workload"))
         for needed in ("inputs", "function"):
             if not callable(names.get(needed)):
                 raise OptuiError(f"{path.name} must define {needed}(). examples/bench_custom.py shows how.")
@@ -50,9 +50,9 @@ class UserFile:
 
     def _knob(self, name: str, default: Any) -> Knob:
         if not str(name).isidentifier() or name in _RESERVED:
-            raise OptuiError(f"{self._path.name} cannot name a knob {name}. Try {str(name).upper()}.")
+            raise OptuiError(f"{self.path.name} cannot name a knob {name}. Try {str(name).upper()}.")
         section: KnobSection = "shape" if name in self.input_knobs else "kernel"
-        about = f"From {self._path.name}"
+        about = f"From {self.path.name}"
         if isinstance(default, bool):
             return switch(name, default, about, section)
         if isinstance(default, list) and default:
@@ -83,7 +83,7 @@ class UserFile:
         made = [made] if torch.is_tensor(made) else made
         if not isinstance(made, list | tuple) or not tensors_in(made):
             raise OptuiError(
-                f"inputs() in {self._path.name} must return a tensor, or a tuple of the function's "
+                f"inputs() in {self.path.name} must return a tensor, or a tuple of the function's "
                 "arguments with at least one tensor."
             )
         return list(tree_map_only(torch.Tensor, lambda tensor: tensor.detach().to(self._place), list(made)))
@@ -103,6 +103,6 @@ class UserFile:
             raise
         except (Exception, SystemExit) as error:
             frames = traceback.extract_tb(error.__traceback__)
-            lines = [frame.lineno for frame in frames if frame.filename == str(self._path)]
-            place = f"{self._path.name}, line {lines[-1]}" if lines else self._path.name
+            lines = [frame.lineno for frame in frames if frame.filename == str(self.path)]
+            place = f"{self.path.name}, line {lines[-1]}" if lines else self.path.name
             raise OptuiError(f"{place}: {describe_failure(error)}") from error

@@ -27,6 +27,7 @@ from optui.experiments.experiment import Experiment
 from optui.experiments.tables import results_table
 from optui.live.latest_work import LatestWork, WorkResult
 from optui.output.table import Table
+from optui.tui.bench.exporting import SavedModule, ask_to_export
 from optui.tui.bench.results import BenchRun, report_page, results_grid, runs_table
 from optui.tui.bench.setup import BenchSetup, FusionPlan, plan_fusion
 from optui.tui.dialogs.picker import Picker, choose
@@ -36,15 +37,15 @@ from optui.tui.dialogs.sweep import Sweep, ask_sweep
 from optui.tui.drawing import BAD, BUSY, CAUTION, KEY, MUTED, STRONG, line, lines
 from optui.tui.shared.leaderboard import leaderboard_grid, leaderboard_table, progress_line, verdict_line
 from optui.tui.shared.messages import BenchRequested, WorkFailed
-from optui.tui.shared.notices import reporting_errors, warn
+from optui.tui.shared.notices import reporting_errors, tell, warn
 from optui.tui.shared.pane import Pane
 from optui.tui.shared.state import ScreenState
 from optui.tui.widgets.grid import Cell, Grid
 from optui.tui.widgets.lines import Line
 
 _RUNS_KEPT = 8
-_BenchEnding = BenchReport | Experiment | WorkloadDescription
-"""Of a run, of a sweep, and of tracing a user's file."""
+_BenchEnding = BenchReport | Experiment | WorkloadDescription | SavedModule
+"""Of a run, of a sweep, of tracing a user's file, and of an export."""
 
 
 @dataclass
@@ -77,6 +78,7 @@ class BenchTab(Pane):
         Binding("v", "source", "source", tooltip="The groups and the generated source", id="source"),
         Binding("i", "inspect", "figures", tooltip="Every figure of every run", id="inspect"),
         Binding("t", "tune", "tune", tooltip="Search for the best of several values", id="tune"),
+        Binding("x", "export", "export", tooltip="Write a drop-in module, or the results", id="export"),
         Binding("z", "revert", show=False, tooltip="Reset this setting", id="revert"),
         Binding("m", "python", show=False, tooltip="Name the Python that has torch", id="python"),
         Binding(
@@ -91,6 +93,7 @@ class BenchTab(Pane):
         self._sweep: Experiment | None = None
         self._under_way: BenchJob | None = None
         self._problem = self._assumed = ""
+        self._exported: tuple[str, ...] = ()
         self._drawn_setup: object = None
         self._plan = FusionPlan([], line())
         self._planner = LatestWork[FusionPlan](
@@ -193,7 +196,7 @@ class BenchTab(Pane):
             own = results_table(self._sweep).notes
         elif self.runs:
             own = self.runs[-1].report.notes
-        return [note for note in (self._problem, self._assumed, *own) if note]
+        return [note for note in (self._problem, self._assumed, *self._exported, *own) if note]
 
     def exportable(self) -> Table | None:
         if self._sweep:
@@ -219,6 +222,7 @@ class BenchTab(Pane):
         self.setup.workload, self.setup.traced = workload, traced
         self.setup.change(workload=name, knobs={})
         self.runs, self._sweep, self._problem, self._assumed = [], None, "", ""
+        self._exported = ()
         self.sync()
         return True
 
@@ -245,6 +249,9 @@ class BenchTab(Pane):
             self.post_message(WorkFailed(ending))
         elif isinstance(ending, Experiment):
             self._sweep = ending
+        elif isinstance(ending, SavedModule):
+            self._exported = ending.notes
+            tell(self, f"Saved {ending.path}. {ending.notes[-1]}")
         elif isinstance(ending, WorkloadDescription):
             self._keep_traced(job, ending)
         else:
@@ -270,6 +277,9 @@ class BenchTab(Pane):
 
     def rerun(self) -> None:
         self._launch(self.setup.job, Bench.run)
+
+    def action_export(self) -> None:
+        ask_to_export(self, self.setup.workload.name, lambda work: self._launch(self.setup.job, work))
 
     def action_tune(self) -> None:
         def tune(sweep: Sweep) -> None:

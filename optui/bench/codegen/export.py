@@ -1,0 +1,234 @@
+"""A graph as a module that needs only torch and Triton. module.py.txt is the part that never changes."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+import textwrap
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from string import Template
+from typing import Any
+
+from optui.bench.codegen import eager
+from optui.bench.codegen.program import Program, lower
+from optui.bench.codegen.writer import WIDE_FROM
+from optui.bench.ir.generalising import generalised, leading_dims, size_names
+from optui.bench.ir.graph import DTYPES, Graph, Node
+from optui.bench.ir.groups import RunsAs
+from optui.bench.ir.settings import BenchSettings
+from optui.bench.ir.sizes import is_fixed, usual
+from optui.bench.ir.workloads import Workload
+
+_VARYING_KNOBS = ("batch", "tokens", "queries", "keys", "m")
+_DATA_KEYS = ("mean", "std", "low", "high", "below", "zeros")
+_RANKINGS = re.compile("argmax|argmin|top_?k|sort|gate")
+_ABOUT = """
+`function` runs Triton kernels, and `eager` is the same work in plain torch. `function` calls `eager` for any
+input that the kernels are not made for, and `applies` tells which it will be. The kernels are a torch.library
+operator, so they work with autograd and torch.compile. The backward pass runs `eager` again.
+
+Run this file to test it. With no GPU, the test runs in Triton's interpreter.
+"""
+
+
+@dataclass(frozen=True)
+class CallingForm:
+    """How the module's `function` is called and what it returns, as source text where need be."""
+
+    definitions: str
+    """Of `eager`, and of `_kept`, which gives the graph's last inputs."""
+    parameters: str
+    argument_count: int
+    result: str
+    """In terms of `outputs`."""
+    output_places: Sequence[int]
+    """Of the graph's outputs, among the leaves of what `eager` returns."""
+    plain_arguments: Mapping[int, Any] = field(default_factory=dict)
+    updated: tuple[int, ...] = ()
+    has_gradient: bool = True
+    any_rank: bool = False
+    """Whether `eager` is known to treat all leading dims alike."""
+    least_size: int = 1
+
+
+@dataclass(frozen=True)
+class ExportChoice:
+    settings: BenchSettings
+    remarks: tuple[str, ...] = ()
+    """They go into the module's docstring."""
+    use_kernels: bool = True
+
+
+def workload_module(workload: Workload, values: Mapping[str, Any], choice: ExportChoice) -> tuple[str, str]:
+    """The module of a workload that builds its own graph, and a sentence on what its kernels take."""
+    graph = _general_graph(workload, values)
+    # In 16 bits the graph has all its casts, so that `eager` is right in any dtype.
+    in_16_bits = {**values, "dtype": "bf16"} if values.get("dtype") == "fp32" else values
+    count = len(graph.outputs)
+    form = CallingForm(
+        definitions=eager.function_source(_general_graph(workload, in_16_bits), "eager", unpacked=True)
+        + "\n\ndef _kept():\n    return []",
+        parameters=", ".join(node.name for node in graph.inputs),
+        argument_count=len(graph.inputs),
+        result="outputs[0]" if count == 1 else "tuple(outputs)",
+        output_places=range(count),
+        any_rank=True,
+    )
+    return module_text(workload.name, graph, form, choice), kernels_take(graph, form)
+
+
+def _general_graph(workload: Workload, values: Mapping[str, Any]) -> Graph:
+    sizes = {f"n_{name}": values[name] for name in values if name in _VARYING_KNOBS}
+    shape = values.get("shape", ())
+    sizes |= {f"n_dim{dim}": size for dim, size in enumerate(shape[:-1])}
+
+    def graph_at(chosen: Mapping[str, int]) -> Graph:
+        changed = {name: chosen.get(f"n_{name}", value) for name, value in values.items()}
+        if shape:
+            changed["shape"] = tuple(chosen.get(f"n_dim{dim}", size) for dim, size in enumerate(shape))
+        return workload.graph(changed)
+
+    graph = workload.graph(values)
+    return generalised(graph, graph_at, sizes) or graph
+
+
+def kernels_take(graph: Graph, form: CallingForm) -> str:
+    leading = leading_dims(graph) if form.any_rank else 0
+
+    def described(node: Node) -> str:
+        sizes = [str(size).removeprefix("n_") for size in node.shape]
+        if leading and not is_fixed(*node.shape):
+            sizes[:leading] = ["..."]
+        return f"{node.name} {node.dtype}[{', '.join(sizes)}]"
+
+    free = "Sizes that are not numbers are free." if size_names(graph) else "They take no other size."
+    return f"The kernels take {', '.join(map(described, graph.inputs))}. {free}"
+
+
+def module_text(name: str, graph: Graph, form: CallingForm, choice: ExportChoice) -> str:
+    program = lower(graph, choice.settings, portable=True)
+    kernels, launch = _kernels(program), _launch(program, size_names(graph))
+    digest = hashlib.sha256((kernels + launch + form.definitions).encode()).hexdigest()[:8]
+    takes_any = form.parameters.startswith("*")
+    paragraphs = [f"{name}, exported by optui.", kernels_take(graph, form), *choice.remarks]
+    ranks = any(_RANKINGS.search(str(node.attrs.get("target", node.op))) for node in graph.nodes)
+    return Template(_fixed_part("module")).substitute(
+        docstring=_docstring("\n\n".join(textwrap.fill(each, 108) for each in paragraphs) + "\n" + _ABOUT),
+        use_kernels=choice.use_kernels,
+        generation=8 if graph.uses("bf16") else 7,
+        inputs="\n".join(f"    {_input(node)},  # {node.name}" for node in graph.inputs),
+        least_size=form.least_size,
+        leading=leading_dims(graph) if form.any_rank else 0,
+        plain_arguments=eager.python_value(dict(form.plain_arguments)),
+        argument_count=form.argument_count,
+        updated=form.updated,
+        has_gradient=form.has_gradient,
+        has_ties=ranks,
+        test_sizes=_test_sizes(graph, form.least_size),
+        eager=form.definitions,
+        kernels=kernels,
+        launch=launch,
+        output_places=list(form.output_places),
+        operator=f"fused_{re.sub('[^a-zA-Z0-9]', '_', name.removesuffix('.py'))}_{digest}",
+        parameters=form.parameters,
+        arguments="arguments" if takes_any else f"[{form.parameters}]",
+        no_keywords=" and not keywords" if takes_any else "",
+        result=form.result,
+        self_test=_fixed_part("self_test").rstrip(),
+    )
+
+
+def _fixed_part(name: str) -> str:
+    return Path(__file__).with_name(f"{name}.py.txt").read_text(encoding="utf-8")
+
+
+def _docstring(text: str) -> str:
+    """A file's name, a knob's text or an operator's name must stay text."""
+    printable = "".join(each if each.isprintable() or each == "\n" else ascii(each)[1:-1] for each in text)
+    return '"""' + printable.replace("\\", "\\\\").replace('"', '\\"') + '"""'
+
+
+def _dtype(node: Node) -> str:
+    return f"torch.{DTYPES[node.dtype].torch}"
+
+
+def _input(node: Node) -> str:
+    shape = tuple(size if is_fixed(size) else str(size) for size in node.shape)
+    return f"({_dtype(node)}, {shape}, { {key: node.attrs[key] for key in _DATA_KEYS if key in node.attrs} })"
+
+
+def _test_sizes(graph: Graph, least: int) -> list[dict[str, int]]:
+    """The smallest, one that fills no tile, and the exported one, which only a device has time for."""
+    sizes = {str(size): usual(size) for node in graph.inputs for size in node.shape if not is_fixed(size)}
+    if not sizes:
+        return [{}]
+    odd = dict(zip(reversed(sizes), [67, 5, *[2] * len(sizes)], strict=False))
+    odd = {name: 2 if name == "n_batch" else odd[name] for name in sizes}
+    return [dict.fromkeys(sizes, least), odd, sizes]
+
+
+def _kernels(program: Program) -> str:
+    parts = []
+    for number, step in enumerate(program.steps, 1):
+        if step.kernel:
+            parts.append(f"# {program.summary(step.group)}\n{step.kernel.definition(number)}".rstrip())
+    return "\n\n\n".join(parts)
+
+
+def _empty(node: Node) -> str:
+    return f"torch.empty({node.shape}, dtype={_dtype(node)}, device=device)"
+
+
+def _launch(program: Program, sizes: list[str]) -> str:
+    graph = program.graph
+    outputs = [graph[output] for output in graph.outputs]
+    narrow = [step.group for step in program.steps if step.kernel and not step.kernel.wide]
+    counts = {graph[node].size for group in narrow for node in group.inputs + group.nodes}
+    largest = ", ".join(sorted(str(count) for count in counts if not is_fixed(count)))
+    lines = [
+        f"def _launch({', '.join([*(node.name for node in graph.inputs), *sizes])}):",
+        *(f"    {line}" for line in _steps(program)),
+        "\n",
+        f"def _empty_outputs({', '.join(['device', *sizes])}):",
+        f"    return [{', '.join(map(_empty, outputs))}]",
+        "\n",
+        f"def _fits_32_bits({', '.join(sizes)}):",
+        f"    return max(0, {largest}) <= {WIDE_FROM}" if largest else "    return True",
+        "\n",
+        f"_OUTPUT_DTYPES = [{', '.join(map(_dtype, outputs))}]",
+        f"_HAS_ROWS = {[not is_fixed(*node.shape) for node in outputs]}",
+    ]
+    return "\n".join(lines)
+
+
+def _steps(program: Program) -> list[str]:
+    graph = program.graph
+    lines = [f"device = {graph.inputs[0].name}.device"]
+    last_use = {node: place for place, step in enumerate(program.steps) for node in step.group.inputs}
+    fresh: set[int] = set()
+    for place, step in enumerate(program.steps):
+        group, kernel, result = step.group, step.kernel, graph[step.group.output]
+        if group.runs_as is RunsAs.KERNEL:
+            lines += [f"{graph[node].name} = {_empty(graph[node])}" for node in group.stored]
+            fresh.update(group.stored)
+        elif group.runs_as is RunsAs.ALIAS:
+            lines.append(f"{result.name} = {graph[group.inputs[0]].name}.view({result.shape})")
+        else:
+            lines += eager.statements(graph, group.nodes, group.stored)
+            lines.append(f"{result.name} = {result.name}.contiguous()")
+        if kernel:
+            arguments = [*(graph[node].name for node in group.inputs + group.stored), *kernel.sizes]
+            options = f"num_warps={kernel.warps}, num_stages={kernel.stages}"
+            lines.append(
+                f"{kernel.name}_{place + 1}[({kernel.programs},)]({', '.join(arguments)}, {options})"
+            )
+        spent = [node for node in group.inputs if last_use[node] == place and node not in graph.outputs]
+        lines += [f"del {graph[node].name}" for node in spent if graph[node].op != "input"]
+    # An operator's results may share no memory with its inputs or with each other.
+    results = []
+    for output in graph.outputs:
+        results.append(graph[output].name if output in fresh else f"{graph[output].name}.clone()")
+        fresh.discard(output)
+    return [*lines, f"return [{', '.join(results)}]"]

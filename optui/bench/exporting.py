@@ -1,0 +1,33 @@
+"""Which kernels go into an exported module, and what it says about them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from optui.bench.codegen.export import ExportChoice, workload_module
+from optui.bench.ir.arms import arm_settings
+from optui.bench.ir.settings import SM90_SHARED_BYTES
+from optui.bench.ir.workloads import Workload
+
+NOT_MEASURED = "No device measured these kernels, so they are the default ones and their speed is unknown."
+
+
+class ExportedModule(NamedTuple):
+    text: str
+    notes: tuple[str, ...]
+
+
+def settings_remark(workload: Workload, knobs: Mapping[str, str], device: str) -> str:
+    own = {knob.name: knob.default_on(device) for knob in workload.own_knobs} | dict(knobs)
+    words = " ".join(f"{name}={text}" for name, text in own.items())
+    return f"The tiles were chosen for {words or 'the shapes of inputs()'}."
+
+
+def unmeasured_module(workload: Workload, knobs: Mapping[str, str], device: str, arm: str) -> ExportedModule:
+    """Needs no torch. As with `--source`, the shapes of `auto` are an accelerator's."""
+    values, settings = workload.configure(knobs, device)
+    remarks = (NOT_MEASURED, settings_remark(workload, knobs, device))
+    choice = ExportChoice(arm_settings(arm, settings.on(device, SM90_SHARED_BYTES)), remarks)
+    text, takes = workload_module(workload, values, choice)
+    return ExportedModule(text, (takes, NOT_MEASURED))
