@@ -13,7 +13,13 @@ import msgspec
 from msgspec.structs import replace
 
 from optui.bench.client import Cancelled, WorkerClient, WorkerError, default_python
-from optui.bench.exporting import NOT_MEASURED, ExportedModule, settings_remark, unmeasured_module
+from optui.bench.exporting import (
+    NOT_MEASURED,
+    ExportedModule,
+    measured_remark,
+    settings_remark,
+    unmeasured_module,
+)
 from optui.bench.ir.arms import ACCELERATORS, GENERATED, TIMED, acts_on, arms_on, lacks_bf16
 from optui.bench.ir.cost import LeastWork, least_work
 from optui.bench.ir.graph import CONTRACTIONS, Graph
@@ -132,7 +138,7 @@ class Bench:
             offered = self._arms(workload, device)
             fitting = [
                 arm
-                for arm in ("fused", "custom", "compiled", "unfused", "eager")
+                for arm in ("fused", "custom", "compiled", "unfused", "eager", "best")
                 if arm in offered and all(acts_on(workload.knob(name), arm, device.name) for name in space)
             ]
             if not fitting:
@@ -142,11 +148,11 @@ class Bench:
             return self._experiment(workload, device, plan, fresh)
 
     def export(self) -> ExportedModule:
-        """A drop-in module. On a device, its kernels are checked first."""
+        """A drop-in module. On a device, its kernels are chosen and checked first."""
         job = self.job
         if len(job.arms) > 1 or not set(job.arms) <= set(GENERATED):
             raise OptuiError(f"Export one of these arms: {', '.join(GENERATED)}.")
-        arm = job.arms[0] if job.arms else "fused"
+        arm = job.arms[0] if job.arms else "fused" if "form" in job.knobs else "best"
         if is_file(job.workload) or job.device in ("auto", "cuda", "npu"):
             try:
                 with self._opened() as (workload, device):
@@ -161,9 +167,14 @@ class Bench:
         knobs, remark = self.job.knobs, NOT_MEASURED
         if device.name in ACCELERATORS:
             self._listener.step_started(f"Checking {arm}")
-            if problem := self._worker.ask("check", arm=arm, changes=knobs)["problem"]:
-                raise OptuiError(f"Nothing was exported, because the {arm} arm is wrong. {problem}")
-            remark = f"The {arm} arm was checked on {device.title}."
+            facts = self._worker.ask("check", arm=arm, changes=knobs)
+            if facts["problem"]:
+                raise OptuiError(f"Nothing was exported, because the {arm} arm is wrong. {facts['problem']}")
+            remark = " ".join(
+                [measured_remark(arm, facts.get("chosen"), device.title), *facts.get("remarks", ())]
+            )
+        elif arm == "best":
+            arm = "fused"
         self._listener.step_started("Writing the module")
         remarks = [remark, settings_remark(workload, knobs, device.name)]
         text, takes = self._worker.ask("export", arm=arm, changes=knobs, remarks=remarks)
@@ -204,7 +215,7 @@ class Bench:
         return Graph.from_json(self._worker.ask("graph", changes=self.job.knobs))
 
     def _arms(self, workload: Workload, device: DeviceInfo) -> list[str]:
-        offered = arms_on(device.name, workload.has_kernel)
+        offered = arms_on(device.name, workload.has_kernel, self.job.arms)
         for arm in self.job.arms:
             if arm not in offered:
                 raise OptuiError(
@@ -256,7 +267,7 @@ class Bench:
         if right and device.name in TIMED:
             self._time(workload, device, right, graph)
         for result in self._report.arms:
-            if result.arm not in GENERATED and not result.problem:
+            if result.kernels is None and not result.problem:
                 with self._optional(f"Counting the launches of {result.arm}"):
                     self._put(replace(result, **self._worker.ask("footprint", arm=result.arm, changes=knobs)))
         timed = [arm.arm for arm in self._report.arms if arm.median_us]

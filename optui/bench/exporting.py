@@ -24,6 +24,14 @@ def settings_remark(workload: Workload, knobs: Mapping[str, str], device: str) -
     return f"The tiles were chosen for {words or 'the shapes of inputs()'}."
 
 
+def measured_remark(arm: str, chosen: str | None, device: str) -> str:
+    if chosen == "eager":
+        return f"No kernel was faster than eager torch on {device}, so USE_KERNELS is False."
+    if chosen:
+        return f"This was checked on {device}, and was the fastest there: {chosen}."
+    return f"The {arm} arm was checked on {device}, and was not timed."
+
+
 def unmeasured_module(workload: Workload, knobs: Mapping[str, str], device: str, arm: str) -> ExportedModule:
     """Needs no torch. As with `--source`, the shapes of `auto` are an accelerator's."""
     values, settings = workload.configure(knobs, device)

@@ -39,6 +39,9 @@ def result_notes(report: BenchReport) -> Iterator[str]:
     for arm in report.arms:
         if arm.problem:
             yield f"{arm.arm} {'is wrong' if arm.correct is False else 'failed'}. {arm.problem}"
+        if arm.chosen:
+            yield f"{arm.arm} measured its candidates, and chose: {arm.chosen}."
+        yield from arm.remarks
         for kernel in arm.resources:
             if kernel.spill_bytes:
                 yield f"{arm.arm}: {kernel.kernel} spills {kernel.spill_bytes:,} bytes a thread."

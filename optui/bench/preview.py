@@ -33,7 +33,7 @@ def source_text(program: Program) -> str:
         if step.kernel:
             body = step.kernel.definition(number)
             parts.append(f"{title}# num_warps={step.kernel.warps}, num_stages={step.kernel.stages}\n{body}")
-        elif step.group.runs_as is RunsAs.TORCH:
+        elif step.group.runs_as in (RunsAs.TORCH, RunsAs.VENDOR):
             parts.append(f"{title}# Runs in torch.\n")
         else:
             parts.append(f"{title}# Needs no kernel.\n")

@@ -60,6 +60,9 @@ class ArmResult(msgspec.Struct, frozen=True):
     gb_per_s: float | None = None
     tflop_per_s: float | None = None
     resources: tuple[KernelResources, ...] = ()
+    chosen: str | None = None
+    """What `best` found to be fastest."""
+    remarks: tuple[str, ...] = ()
 
 
 class BenchReport(msgspec.Struct, frozen=True):
@@ -103,6 +106,7 @@ _DETAIL_COLUMNS = (
     Column("plan_us", "Plan(μs)", "number", 1),
     Column("ceiling_gb_per_s", "Copy GB/s", "number", 1),
     Column("ceiling_tflop_per_s", "Matmul TFLOP/s", "number", 3),
+    Column("chosen", "Chosen"),
     Column("problem", "Problem", prose=True),
 )
 

@@ -20,6 +20,6 @@ if __name__ == "__main__":
             used = resources.usage(built)
             used["problem"] = resources.launch_problem(used, step.kernel.warps)
             used["least_shared"] = step.kernel.least_shared
-            pattern = r"\b(?:[ls][dt]\.global|cp\.async\.cg|wgmma\.mma_async)[.\w]*"
+            pattern = r"\b(?:[ls][dt]\.global|cp\.async\.(?:cg|bulk)|wgmma\.mma_async)[.\w]*"
             found[name].append(used | {"instructions": sorted(set(re.findall(pattern, built.asm["ptx"])))})
     json.dump(found, sys.stdout)

@@ -63,6 +63,9 @@ SPLIT = [
     ("matmul_gelu", "m=2 n=16 k=1024"),
     ("reduce_all", "shape=1100x260 dim=0"),
     ("rotary", "tiles=ascend"),
+    ("matmul_gelu", "n=24 k=40 form=vendor"),
+    ("matmul_gelu", "m=9000 n=24 k=40 form=persistent"),
+    ("attention", "heads=1 form=tma"),
 ]
 
 

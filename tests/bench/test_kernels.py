@@ -75,7 +75,7 @@ def test_a_last_band_of_matmul_tiles_that_is_not_full(verify):
     verify(workload_graph("matmul_gelu", m=170, n=40, k=20, dtype="fp32"), block_m=16, block_n=16)
 
 
-@pytest.mark.parametrize("op", sorted(ELEMENTWISE - {"where", "cast", "pow"}))
+@pytest.mark.parametrize("op", sorted(ELEMENTWISE - {"where", "cast", "pow", "silu_backward"}))
 def test_elementwise_operators_on_awkward_values(torch, execute, kernel_folder, op):
     from optui.bench.codegen.eager import torch_source
     from optui.bench.worker.modules import import_source
@@ -131,6 +131,26 @@ def test_inputs_with_gaps_and_reversed_strides(torch, verify, kind):
     graph = KINDS[kind]("fp32")
     spaced = [torch.randn(*node.shape[::-1], 2)[..., 1] for node in graph.inputs]
     verify(graph, [tensor.permute(*range(tensor.dim())[::-1]) for tensor in spaced])
+
+
+def test_cross_entropy_of_long_rows_and_ignored_labels(torch, verify):
+    graph = workload_graph("cross_entropy", tokens=3)
+    verify(graph, [torch.randn(3, 301).bfloat16() * 40, torch.tensor([300, -100, 0])], block=128)
+
+
+def test_the_backward_workloads_are_the_gradients_of_the_forward_ones(torch, execute):
+    grad, x, up, weight = *torch.randn(3, 37, 136).unbind(), torch.randn(136)
+    norm = torch.func.vjp(lambda x, weight: torch.nn.functional.rms_norm(x, [136], weight, 0), x, weight)[1]
+    gated = torch.func.vjp(lambda gate, up: torch.nn.functional.silu(gate) * up, x, up)[1]
+    rstd = x.square().mean(-1, keepdim=True).rsqrt()
+    got, program = execute(
+        workload_graph("rmsnorm_backward", hidden=136, dtype="fp32"), [grad, x, weight, rstd]
+    )
+    torch.testing.assert_close(got, norm(grad), atol=1e-4, rtol=1e-4)
+    assert (program.launches, program.workspace.size) == (2, 0)
+    got, program = execute(workload_graph("swiglu_backward", dtype="fp32"), [grad, x, up])
+    torch.testing.assert_close(got, gated(grad))
+    assert program.launches == 1
 
 
 def test_an_id_outside_the_table_reads_nothing(torch, execute):

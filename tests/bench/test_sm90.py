@@ -10,7 +10,7 @@ import pytest
 
 from optui.bench.codegen.program import lower
 from optui.bench.ir.builder import GraphBuilder
-from optui.bench.ir.settings import SM90_SHARED_BYTES, BenchSettings
+from optui.bench.ir.settings import FORMS, SM90_SHARED_BYTES, BenchSettings
 from optui.bench.ir.workloads import WORKLOADS
 from tests.bench.graphs import KINDS, random_graph
 from tests.bench.test_decoding import DECODING, knobs_of
@@ -127,3 +127,12 @@ def test_decode_shapes_fit_and_are_pipelined(build):
     assert misfits(built) == []
     for name, kernels in built.items():
         assert "softmax" in name or "cp.async.cg.shared.global" in kernels[0]["instructions"]
+
+
+def test_every_form_fits_without_spills(build):
+    graphs = {name: full_size(name) for name in ("matmul_gelu", "attention", "decode_attention", "mlp")}
+    graphs["decode"] = full_size("matmul_gelu", m="16", weight_layout="kn")
+    built = build({f"{name} {form}": (graphs[name], {"form": form}) for name in graphs for form in FORMS[1:]})
+    assert misfits(built) == []
+    for name in ("matmul_gelu persistent", "decode tma", "attention tma", "decode_attention tma"):
+        assert any(each.startswith("cp.async.bulk.tensor") for each in built[name][0]["instructions"])

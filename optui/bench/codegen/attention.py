@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from optui.bench.codegen.emitter import GroupEmitter
 from optui.bench.codegen.formulas import LOG2_E, MINUS_INFINITY
-from optui.bench.codegen.index import Index, broadcast_from, flatten, unflatten
+from optui.bench.codegen.index import Index, Position, Var, broadcast_from, flatten, unflatten
 from optui.bench.codegen.matmul import dot, fit
+from optui.bench.codegen.tma import tile_source
 from optui.bench.codegen.writer import GeneratedKernel
-from optui.bench.ir.graph import DTYPES
+from optui.bench.ir.graph import DTYPES, Node
 from optui.bench.ir.settings import Tiling
 from optui.bench.ir.sizes import ceil_div, usual
 from optui.bench.ir.splitting import KEY_UNIT
@@ -59,12 +60,30 @@ def attention(out: GroupEmitter, tiling: Tiling) -> GeneratedKernel:
 
     can_hide_all = bool(masks or (share and parts * share != keys))
 
+    def at(row: Index, column: Index) -> Position:
+        return batch, shared_head, row, column
+
+    sources = []
+    if out.main.attrs.get("form") == "tma":
+        sources = [
+            tile_source(out, each, at, (keys, each.shape[3]), (width, fit(256, each.shape[3])))
+            for each in (k, v)
+        ]
+    by_tma = dict(zip("kv", filter(None, sources), strict=True)) if sources and all(sources) else {}
+    for source in by_tma.values():
+        source.describe(out)
+
+    def tile_of(name: str, node: Node, first_key: str, n: Var, column: Var) -> str:
+        if by_tma:
+            return by_tma[name].load(out, first_key, "0")
+        return out.operand(node, at(Index.of(n), Index.of(column)), [n, column])
+
     def sweep(start: int | str, stop: int | str, at_edge: bool) -> None:
         with out.loop("start", start, stop, width):
             overhangs = at_edge and (bool(share) or keys % width != 0)
             first_key = f"{part * share} + start" if share else "start"
             n = out.tile("n", first_key, width, keys, 0, overhangs)
-            key = out.operand(k, (batch, shared_head, Index.of(n), Index.of(d)), [n, d])
+            key = tile_of("k", k, first_key, n, d)
             out.line(f"scores = {dot(query, f'tl.trans({key})', q.dtype)}")
             # A positive scale commutes with the maximum, so it can wait and share an FMA with the shift.
             late = f" * {scale!r}" if scale > 0 and not masks else ""
@@ -94,7 +113,7 @@ def attention(out: GroupEmitter, tiling: Tiling) -> GeneratedKernel:
             out.line("decay = tl.exp2(peak - shift)")
             out.line("total = total * decay + tl.sum(weights, 1)")
             out.line("acc = acc * decay[:, None]")
-            values = out.operand(v, (batch, shared_head, Index.of(n), Index.of(e)), [n, e])
+            values = tile_of("v", v, first_key, n, e)
             weights = out.for_dot(out.narrow("weights", v.dtype), v.dtype)
             out.line(f"acc = {dot(weights, values, v.dtype, 'acc')}")
             out.line("peak = new_peak")

@@ -11,6 +11,7 @@ from typing import Any
 
 from optui.bench.codegen.formulas import INFIX, literal
 from optui.bench.ir.graph import DTYPES, LOGICAL, REDUCTIONS, Graph, Node
+from optui.bench.ir.groups import FusedGroup
 from optui.bench.ir.passes import biased_product
 from optui.bench.ir.sizes import is_fixed
 from optui.errors import OptuiError
@@ -21,6 +22,8 @@ _CALLS = {
     "silu": "F.silu({0})",
     "gelu": "F.gelu({0})",
     "gelu_tanh": 'F.gelu({0}, approximate="tanh")',
+    "silu_backward": "torch.ops.aten.silu_backward({0}, {1})",
+    "winners": "{0}_top.indices",
     "pow": "{0}.pow({exponent})",
     "cast": "{0}.to({dtype})",
     "reshape": "{0}.reshape({shape})",
@@ -32,12 +35,12 @@ _CALLS = {
     "matmul": "{0} @ {1}",
     "conv": "F.conv{rank}d({0}, {1}, {bias}, {stride}, {padding}, {dilation}, {groups})",
 }
-IMPORTS = "import torch\nimport torch.nn.functional as F\n\n\n"
+_IMPORTS = "import torch\nimport torch.nn.functional as F\n\n\n"
 
 
 def torch_source(graph: Graph) -> str:
     """A module that defines `function`, which gives a tuple."""
-    return IMPORTS + function_source(graph, "function")
+    return _IMPORTS + function_source(graph, "function")
 
 
 def function_source(graph: Graph, name: str, unpacked: bool = False) -> str:
@@ -54,6 +57,18 @@ def function_source(graph: Graph, name: str, unpacked: bool = False) -> str:
     return "\n    ".join([header, *lines]) + "\n"
 
 
+def group_source(graph: Graph, group: FusedGroup) -> str:
+    """A module whose `function` takes the group's inputs, and gives the tensors that it stores."""
+    results = "".join(f"{graph[node].name}.contiguous(), " for node in group.stored)
+    lines = [
+        f"def function({', '.join(graph[node].name for node in group.inputs)}):",
+        f"device = {graph[group.inputs[0]].name}.device",
+        *statements(graph, group.nodes, group.stored),
+        f"return ({results.rstrip()})",
+    ]
+    return _IMPORTS + "\n    ".join(lines) + "\n"
+
+
 def statements(graph: Graph, nodes: Sequence[int], kept: Collection[int]) -> list[str]:
     """Code for these nodes. Their results are dropped as soon as a model's would be, unless `kept`."""
     readers = graph.readers()
@@ -64,6 +79,7 @@ def statements(graph: Graph, nodes: Sequence[int], kept: Collection[int]) -> lis
     }
     absorbed = {product.id for product, _ in biased.values()}
     numbers = {node for node in nodes if _is_number(graph, graph[node], readers)}
+    in_scope = [each for each in graph.inputs if any(reader.id in nodes for reader in readers[each.id])]
     steps = []
     for node in (graph[each] for each in nodes):
         if node.id in biased:
@@ -74,12 +90,13 @@ def statements(graph: Graph, nodes: Sequence[int], kept: Collection[int]) -> lis
                 f"({literal(graph[s].attrs['value'])})" if s in numbers else graph[s].name
                 for s in node.inputs
             ]
-            steps.append((node, _call(graph, node, names), node.inputs))
+            steps.append((node, _call(graph, node, names, in_scope), node.inputs))
     temporary = {node.id for node, _, _ in steps} - set(kept)
     last_use = {source: node.id for node, _, sources in steps for source in sources if source in temporary}
     lines = []
     for node, call, _ in steps:
-        lines += f"{node.name} = {call}".splitlines()
+        *before, expression = call.splitlines()
+        lines += [*before, f"{node.name} = {expression}"]
         lines += [f"del {graph[source].name}" for source, last in last_use.items() if last == node.id]
     return lines
 
@@ -116,16 +133,18 @@ def _with_bias(graph: Graph, product: Node, bias: Node) -> str:
     names = [graph[source].name for source in product.inputs]
     if product.op == "matmul":
         return f"F.linear({names[0]}, {names[1]}.mT, {bias.name})"
-    return _call(graph, product, names, f"{bias.name}.flatten()")
+    return _call(graph, product, names, bias=f"{bias.name}.flatten()")
 
 
-def _dtype(graph: Graph, node: Node) -> str:
-    like = [each for each in graph.inputs if each.dtype == node.dtype and node.dtype in ("fp16", "bf16")]
+def _dtype(node: Node, in_scope: Sequence[Node]) -> str:
+    like = [each for each in in_scope if each.dtype == node.dtype and node.dtype in ("fp16", "bf16")]
     return f"{like[0].name}.dtype" if like else f"torch.{DTYPES[node.dtype].torch}"
 
 
-def _call(graph: Graph, node: Node, names: list[str], bias: str = "None") -> str:
-    op, attrs, dtype = node.op, node.attrs, _dtype(graph, node)
+def _call(
+    graph: Graph, node: Node, names: list[str], in_scope: Sequence[Node] = (), bias: str = "None"
+) -> str:
+    op, attrs, dtype = node.op, node.attrs, _dtype(node, in_scope)
     if op == "const":
         return f"torch.full({node.shape}, {literal(attrs['value'])}, dtype={dtype}, device=device)"
     if op == "torch":
@@ -167,6 +186,16 @@ def _along_dims(node: Node, source: Node, names: list[str]) -> str:
         keys = [key for key, flag in (("weight", "has_scale"), ("bias", "has_bias")) if attrs[flag]]
         vectors = "".join(f", {key}={name}" for key, name in zip(keys, names[1:], strict=True))
         return f"F.{op}({x}, {x}.shape[{dims[0]}:]{vectors}, eps={attrs['eps']})"
+    if op == "cross_entropy":
+        rows = f"{x}.flatten(0, -2), {names[1]}.flatten()"
+        return f'F.cross_entropy({rows}, reduction="none").view({names[1]}.shape)'
+    if op == "gate":
+        top = f"{node.name}_top"
+        shares = (
+            f"({top}.values / {top}.values.sum(-1, keepdim=True))" if attrs["normalise"] else f"{top}.values"
+        )
+        ranked = f"torch.softmax({x}, -1, dtype=torch.float32).topk({node.shape[-1]})"
+        return f"{top} = {ranked}\n{shares}.to({x}.dtype)"
     if op == "argmax":
         ends = tuple(range(-len(dims), 0))
         return f"{x}.movedim({dims}, {ends}).flatten({-max(len(dims), 1)}).argmax(-1).reshape({node.shape})"

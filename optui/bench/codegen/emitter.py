@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from optui.bench.codegen.formulas import FORMULAS, INFIX, convert, gelu, literal, power, working_type
 from optui.bench.codegen.gathers import GENERATORS, view_source
-from optui.bench.codegen.index import Position, Var, broadcast_from, flatten, offset, reshaped
+from optui.bench.codegen.index import Index, Position, Var, broadcast_from, flatten, offset, reshaped
 from optui.bench.codegen.writer import Guards, KernelWriter
 from optui.bench.ir.graph import COMPARISONS, DTYPES, LOGICAL, VIEWS, Graph, Node, Shape, promote
 from optui.bench.ir.groups import FusedGroup
@@ -25,9 +25,11 @@ class GroupEmitter(KernelWriter):
         return [self.graph[source] for source in node.inputs]
 
     @contextmanager
-    def loop(self, name: str, start: int | str, stop: int | str, step: int = 1) -> Iterator[None]:
+    def loop(
+        self, name: str, start: int | str, stop: int | str, step: int = 1, flat: bool = False
+    ) -> Iterator[None]:
         self._values = self._values.new_child()
-        with super().loop(name, start, stop, step):
+        with super().loop(name, start, stop, step, flat):
             yield
         self._values = self._values.parents
 
@@ -91,15 +93,24 @@ class GroupEmitter(KernelWriter):
 
     def operand(self, node: Node, position: Position, span: Sequence[Var], guards: Guards = ()) -> str:
         """A whole tile for `tl.dot`, in its stored dtype, with zeros outside the tensor."""
+        node, at = self.in_memory(node, position)
+        return self.for_dot(self.load(node, at, guards, span), node.dtype)
+
+    def in_memory(self, node: Node, position: Position) -> tuple[Node, Index]:
+        """The tensor that an operand is a view of, and the offset there."""
         while node.id in self.group.nodes:
             (source,) = self.sources(node)
             node, position = source, view_source(node, source, position)
-        return self.for_dot(self.load(node, offset(position, node.strides), guards, span), node.dtype)
+        return node, offset(position, node.strides)
+
+    def know(self, node: Node, result: str) -> None:
+        """The node's value at the position that `write` will be given."""
+        self._results[node.id] = self.let(result)
 
     def write(self, result: str | None, position: Position, shape: Shape, span: Sequence[Var]) -> None:
         """Given the main operator's `result` at `position` of `shape`, finish the group and store it."""
         if result:
-            self._results[self.main.id] = self.let(result)
+            self.know(self.main, result)
         nodes = [self.graph[stored] for stored in self.group.stored]
         # Loads may not move above a store, so every value is computed before the first one.
         values = [self.value(node, reshaped(position, shape, node.shape)) for node in nodes]

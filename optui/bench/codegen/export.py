@@ -117,7 +117,7 @@ def module_text(name: str, graph: Graph, form: CallingForm, choice: ExportChoice
     return Template(_fixed_part("module")).substitute(
         docstring=_docstring("\n\n".join(textwrap.fill(each, 108) for each in paragraphs) + "\n" + _ABOUT),
         use_kernels=choice.use_kernels,
-        generation=8 if graph.uses("bf16") else 7,
+        generation=9 if program.uses_tma else 8 if graph.uses("bf16") else 7,
         inputs="\n".join(f"    {_input(node)},  # {node.name}" for node in graph.inputs),
         least_size=form.least_size,
         leading=leading_dims(graph) if form.any_rank else 0,
@@ -206,6 +206,10 @@ def _launch(program: Program, sizes: list[str]) -> str:
 def _steps(program: Program) -> list[str]:
     graph = program.graph
     lines = [f"device = {graph.inputs[0].name}.device"]
+    if program.uses_tma:
+        lines.append(
+            "triton.set_allocator(lambda size, *_: torch.empty(size, dtype=torch.int8, device=device))"
+        )
     last_use = {node: place for place, step in enumerate(program.steps) for node in step.group.inputs}
     fresh: set[int] = set()
     for place, step in enumerate(program.steps):
@@ -217,7 +221,9 @@ def _steps(program: Program) -> list[str]:
             lines.append(f"{result.name} = {graph[group.inputs[0]].name}.view({result.shape})")
         else:
             lines += eager.statements(graph, group.nodes, group.stored)
-            lines.append(f"{result.name} = {result.name}.contiguous()")
+            lines += [f"{graph[node].name} = {graph[node].name}.contiguous()" for node in group.stored]
+            if group.runs_as is RunsAs.VENDOR:
+                fresh.add(group.output)
         if kernel:
             arguments = [*(graph[node].name for node in group.inputs + group.stored), *kernel.sizes]
             options = f"num_warps={kernel.warps}, num_stages={kernel.stages}"

@@ -9,6 +9,7 @@ LOG2_E = math.log2(math.e)
 """`tl.exp2` is one instruction; `tl.exp` spends three more on results too small to matter here."""
 MINUS_INFINITY = 'float("-inf")'
 _KEEP_NAN = "propagate_nan=tl.PropagateNan.ALL"
+_ONE_PLUS_EXP = f"(1.0 + tl.exp2({{1}} * {-LOG2_E}))"
 INFIX = {"add": "+", "sub": "-", "mul": "*", "div": "/", "and": "&", "or": "|"}
 INFIX |= {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 
@@ -25,6 +26,7 @@ FORMULAS = {
     "minimum": f"tl.minimum({{0}}, {{1}}, {_KEEP_NAN})",
     "sigmoid": f"1.0 / (1.0 + tl.exp2({{0}} * {-LOG2_E}))",
     "silu": f"{{0}} / (1.0 + tl.exp2({{0}} * {-LOG2_E}))",
+    "silu_backward": f"{{0}} * (1.0 + {{1}} * (1.0 - 1.0 / {_ONE_PLUS_EXP})) / {_ONE_PLUS_EXP}",
     # Near 0 the subtraction would cancel every digit; the series is good to 4e-7 there.
     "tanh": "tl.where(tl.abs({0}) < 0.04, {0} - {0} * {0} * {0} / 3, 1 - 2 / (1 + tl.exp(2 * {0})))",
     "gelu_tanh": "{0} / (1.0 + tl.exp2({0} * (-2.302208198 - 0.1029432396 * {0} * {0})))",

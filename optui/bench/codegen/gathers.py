@@ -50,7 +50,7 @@ def _variables(position: Position, guards: Guards) -> frozenset[Var]:
     return frozenset[Var]().union(*(i.variables for i in position), *(guard.variables for guard in guards))
 
 
-def _computed_index(out: GroupEmitter, expression: str, size: int, sources: frozenset[Var]) -> Index:
+def computed_index(out: GroupEmitter, expression: str, size: int, sources: frozenset[Var]) -> Index:
     return Index.of(Var(out.let(expression, "i"), size, sources=sources))
 
 
@@ -59,7 +59,7 @@ def _embedding(out: GroupEmitter, node: Node, position: Position, guards: Guards
     row = out.value(ids, position[:-1], guards)
     sources = _variables(position[:-1], guards)
     # Whatever the ids depend on, the row must have the shape that its sources promise.
-    index = _computed_index(out, f"{row}.to(tl.int64){spread_over(sources)}", table.shape[0], sources)
+    index = computed_index(out, f"{row}.to(tl.int64){spread_over(sources)}", table.shape[0], sources)
     valid = Guard(f"({index} >= 0) & ({index} < {table.shape[0]})", sources)
     return out.value(table, (index, position[-1]), (*guards, valid))
 
@@ -113,10 +113,10 @@ def _samples(out: GroupEmitter, node: Node, index: Index, old: int, new: int) ->
         exact = f"tl.maximum(({at} + 0.5) * {old / new!r} - 0.5, 0.0)"
     exact = out.let(exact)
     whole = "tl.int64" if out.wide else "tl.int32"
-    before = _computed_index(out, f"tl.minimum({exact}.to({whole}), {old - 1})", old, index.variables)
+    before = computed_index(out, f"tl.minimum({exact}.to({whole}), {old - 1})", old, index.variables)
     if node.attrs["mode"] == "nearest":
         return [(before, "")]
-    after = _computed_index(out, f"tl.minimum({before} + 1, {old - 1})", old, index.variables)
+    after = computed_index(out, f"tl.minimum({before} + 1, {old - 1})", old, index.variables)
     share = out.let(f"{exact} - {before}")
     return [(before, f" * (1.0 - {share})"), (after, f" * {share}")]
 

@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 from optui.bench.codegen.emitter import GroupEmitter
-from optui.bench.codegen.index import Index, Position, broadcast_from, unflatten
+from optui.bench.codegen.index import Index, Position, Var, broadcast_from, unflatten
+from optui.bench.codegen.tma import TileSource, tile_source
 from optui.bench.codegen.writer import GeneratedKernel, Guards, within
 from optui.bench.ir.graph import DTYPES
 from optui.bench.ir.settings import Tiling
@@ -69,7 +71,7 @@ def matmul(out: GroupEmitter, tiling: Tiling) -> GeneratedKernel:
         lambda batch, k, n: broadcast_from((*unflatten(batch, shape[:split]), k, n), b.shape),
         result,
     )
-    return _tiled(out, tiling, problem)
+    return _TiledProduct(out, tiling, problem).kernel()
 
 
 def conv(out: GroupEmitter, tiling: Tiling) -> GeneratedKernel:
@@ -93,11 +95,8 @@ def conv(out: GroupEmitter, tiling: Tiling) -> GeneratedKernel:
         return (group * filters + n, *unflatten(k, weight.shape[1:]))
 
     depth = math.prod(weight.shape[1:])
-    return _tiled(
-        out,
-        tiling,
-        _MatrixProduct(attrs["groups"], math.prod(pixels), filters, depth, patch, weights, result),
-    )
+    problem = _MatrixProduct(attrs["groups"], math.prod(pixels), filters, depth, patch, weights, result)
+    return _TiledProduct(out, tiling, problem).kernel()
 
 
 def _default_tile(out: GroupEmitter, problem: _MatrixProduct, compact: bool) -> tuple[int, int, int, int]:
@@ -122,54 +121,107 @@ def _default_tile(out: GroupEmitter, problem: _MatrixProduct, compact: bool) -> 
     return 64, 64, 128, 4
 
 
-def _tiled(out: GroupEmitter, tiling: Tiling, problem: _MatrixProduct) -> GeneratedKernel:
-    usual_height, usual_width, usual_depth, usual_stages = _default_tile(out, problem, tiling.compact)
-    height = fit(tiling.block_m or usual_height, problem.m)
-    width = fit(tiling.block_n or usual_width, problem.n)
-    depth = fit(tiling.block_k or usual_depth, problem.k)
-    share = out.main.attrs.get("share", problem.k)
-    parts = ceil_div(problem.k, share)
-    if parts > 1 and share % depth:
-        depth = DEPTH_UNIT
-    if not tiling.block_n and usual(problem.n * problem.k) >= _WORTH_SPREADING:
-        while width > _SMALLEST_DOT and parts * problem.tiles(height, width) < ENOUGH_PROGRAMS:
-            width //= 2
-    down, across, steps = ceil_div(problem.m, height), ceil_div(problem.n, width), ceil_div(share, depth)
-    tiles = problem.batches * down * across
+class _TiledProduct:
+    def __init__(self, out: GroupEmitter, tiling: Tiling, problem: _MatrixProduct) -> None:
+        self.out, self.tiling, self.problem = out, tiling, problem
+        usual_height, usual_width, usual_depth, usual_stages = _default_tile(out, problem, tiling.compact)
+        self.height = fit(tiling.block_m or usual_height, problem.m)
+        self.width = fit(tiling.block_n or usual_width, problem.n)
+        self.depth = fit(tiling.block_k or usual_depth, problem.k)
+        self.stages = tiling.stages or usual_stages
+        self.share = out.main.attrs.get("share", problem.k)
+        self.parts = ceil_div(problem.k, self.share)
+        if self.parts > 1 and self.share % self.depth:
+            self.depth = DEPTH_UNIT
+        if not tiling.block_n and usual(problem.n * problem.k) >= _WORTH_SPREADING:
+            while (
+                self.width > _SMALLEST_DOT
+                and self.parts * problem.tiles(self.height, self.width) < ENOUGH_PROGRAMS
+            ):
+                self.width //= 2
+        self.down, self.across = ceil_div(problem.m, self.height), ceil_div(problem.n, self.width)
+        self.steps = ceil_div(self.share, self.depth)
 
-    part = out.scalar("part", f"pid // {tiles}", parts)
-    batch = out.scalar("batch", f"pid // {down * across} % {problem.batches}", problem.batches)
-    out.line(f"tile = pid % {down * across}")
-    out.line(f"band = tile // {_BAND * across} * {_BAND}")
-    band_rows = f"tl.minimum({down} - band, {_BAND})" if down % _BAND else _BAND
-    out.line(f"band_rows = {band_rows}")
-    out.line(f"in_band = tile % {_BAND * across}")
-    m = out.tile("m", f"(band + in_band % band_rows) * {height}", height, problem.m, 0)
-    n = out.tile("n", f"in_band // band_rows * {width}", width, problem.n, 1)
-    out.line(f"acc = tl.zeros(({height}, {width}), tl.float32)")
-    left, right = out.sources(out.main)
-    with out.loop("step", 0, steps):
-        start = f"(step + pid) % {steps} * {depth}" if tiling.shuffle_k else f"step * {depth}"
-        if parts > 1:
-            start = f"{part * share} + {start}"
-        overhangs = problem.k % (share if parts > 1 else depth) != 0
-        ka = out.tile("ka", start, depth, problem.k, 1, overhangs)
-        kb = out.tile("kb", start, depth, problem.k, 0, overhangs)
+    def kernel(self) -> GeneratedKernel:
+        out, problem, per_batch = self.out, self.problem, self.down * self.across
+        batch = out.scalar("batch", f"pid // {per_batch} % {problem.batches}", problem.batches)
+        sources = self._tile_sources(batch)
+        for source in sources:
+            source.describe(out)
+        programs = self.parts * problem.batches * per_batch
+        is_persistent = out.main.attrs.get("form") == "persistent" and problem.batches == 1
+        if sources and is_persistent and usual(programs) > _MULTIPROCESSORS:
+            # Each program takes many tiles, and loads the next while it finishes the last.
+            with out.loop("number", "pid", programs, _MULTIPROCESSORS, flat=True):
+                self._one_tile("number", batch, sources)
+            programs = _MULTIPROCESSORS
+        else:
+            self._one_tile("pid", batch, sources)
+        warps = self.tiling.warps or (8 if self.height * self.width >= 128 * 128 else 4)
+        kernel = out.finish(programs, (self.height, self.width, self.depth), warps, self.stages)
+        size = DTYPES[out.sources(out.main)[0].dtype].size
+        is_aligned = out.main.op == "matmul" and size == 2 and not (problem.k % 8 or problem.n % 8)
+        if is_aligned and usual(self.steps) > self.stages:
+            # Hopper buffers every stage, and older chips all but one.
+            return replace(
+                kernel, least_shared=(self.height + self.width) * self.depth * size * (self.stages - 1)
+            )
+        return kernel
+
+    def _tile_sources(self, batch: Index) -> list[TileSource]:
+        """For both operands, or for neither."""
+        out, problem = self.out, self.problem
+        if out.main.op != "matmul" or "form" not in out.main.attrs:
+            return []
+        left, right = out.sources(out.main)
+        a = tile_source(
+            out,
+            left,
+            lambda m, k: problem.left(batch, m, k)[0],
+            (problem.m, problem.k),
+            (self.height, self.depth),
+        )
+        b = tile_source(
+            out, right, partial(problem.right, batch), (problem.k, problem.n), (self.depth, self.width)
+        )
+        return [a, b] if a and b else []
+
+    def _one_tile(self, number: str, batch: Index, sources: list[TileSource]) -> None:
+        out, problem, down, across = self.out, self.problem, self.down, self.across
+        part = out.scalar("part", f"{number} // {problem.batches * down * across}", self.parts)
+        out.line(f"tile = {number} % {down * across}")
+        out.line(f"band = tile // {_BAND * across} * {_BAND}")
+        band_rows = f"tl.minimum({down} - band, {_BAND})" if down % _BAND else _BAND
+        out.line(f"band_rows = {band_rows}")
+        out.line(f"in_band = tile % {_BAND * across}")
+        out.line(f"top = (band + in_band % band_rows) * {self.height}")
+        out.line(f"side = in_band // band_rows * {self.width}")
+        # With TMA, only the epilogue needs the indices, and until then they would take registers.
+        indices = None if sources else self._indices()
+        out.line(f"acc = tl.zeros(({self.height}, {self.width}), tl.float32)")
+        with out.loop("step", 0, self.steps):
+            start = f"{f'(step + pid) % {self.steps}' if self.tiling.shuffle_k else 'step'} * {self.depth}"
+            if self.parts > 1:
+                start = f"{part * self.share} + {start}"
+            if indices:
+                a, b = self._operands(batch, start, *indices)
+            else:
+                a, b = sources[0].load(out, "top", start), sources[1].load(out, start, "side")
+            out.line(f"acc = {dot(a, b, out.sources(out.main)[0].dtype, 'acc')}")
+        m, n = indices or self._indices()
+        position = problem.result(batch, Index.of(m), Index.of(n))
+        out.write("acc", (part, *position) if "share" in out.main.attrs else position, out.main.shape, [m, n])
+
+    def _indices(self) -> tuple[Var, Var]:
+        m = self.out.tile("m", "top", self.height, self.problem.m, 0)
+        return m, self.out.tile("n", "side", self.width, self.problem.n, 1)
+
+    def _operands(self, batch: Index, start: str, m: Var, n: Var) -> tuple[str, str]:
+        out, problem = self.out, self.problem
+        left, right = out.sources(out.main)
+        overhangs = problem.k % (self.share if self.parts > 1 else self.depth) != 0
+        ka = out.tile("ka", start, self.depth, problem.k, 1, overhangs)
+        kb = out.tile("kb", start, self.depth, problem.k, 0, overhangs)
         position, guards = problem.left(batch, Index.of(m), Index.of(ka))
         a = out.operand(left, position, [m, ka], guards)
-        b = out.operand(right, problem.right(batch, Index.of(kb), Index.of(n)), [kb, n])
-        out.line(f"acc = {dot(a, b, left.dtype, 'acc')}")
-    position = problem.result(batch, Index.of(m), Index.of(n))
-    out.write("acc", (part, *position) if "share" in out.main.attrs else position, out.main.shape, [m, n])
-    warps = tiling.warps or (8 if height * width >= 128 * 128 else 4)
-    kernel = out.finish(parts * tiles, (height, width, depth), warps, tiling.stages or usual_stages)
-    size = DTYPES[left.dtype].size
-    if (
-        out.main.op == "matmul"
-        and size == 2
-        and not (problem.k % 8 or problem.n % 8)
-        and usual(steps) > kernel.stages
-    ):
-        # Hopper buffers every stage, and older chips all but one.
-        return replace(kernel, least_shared=(height + width) * depth * size * (kernel.stages - 1))
-    return kernel
+        return a, out.operand(right, problem.right(batch, Index.of(kb), Index.of(n)), [kb, n])

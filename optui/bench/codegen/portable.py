@@ -4,7 +4,7 @@ from optui.bench.codegen.emitter import GroupEmitter
 
 
 class PortableEmitter(GroupEmitter):
-    RUN_TIME_RANGE = "_span"
+    RUN_TIME_RANGE = HINTED_RANGE = "_span"
 
     def narrow(self, value: str, dtype: str) -> str:
         return f"_to_bf16({value})" if dtype == "bf16" else super().narrow(value, dtype)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from optui.bench.codegen import attention, joins, matmul, rows
+from optui.bench.codegen import attention, choices, joins, matmul, rows
 from optui.bench.codegen.emitter import GroupEmitter
 from optui.bench.codegen.pointwise import pointwise
 from optui.bench.codegen.portable import PortableEmitter
@@ -25,6 +25,9 @@ _GENERATORS: dict[str, Callable[[GroupEmitter, Tiling], GeneratedKernel]] = {
     "softmax_parts": rows.softmax_parts,
     "layer_norm": rows.norm,
     "rms_norm": rows.norm,
+    "spread_mean": rows.spread_mean,
+    "cross_entropy": choices.cross_entropy,
+    "gate": choices.gate,
     "reduce": rows.reduce,
 }
 
@@ -33,7 +36,7 @@ _GENERATORS: dict[str, Callable[[GroupEmitter, Tiling], GeneratedKernel]] = {
 class ProgramStep:
     group: FusedGroup
     kernel: GeneratedKernel | None
-    """None for an alias, an empty result, and an operator that runs in torch."""
+    """None for an alias, an empty result, and work that runs in torch."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,12 @@ class Program:
     @property
     def launches(self) -> int:
         """An operator that runs in torch counts as one."""
-        return len(self.kernels) + len(self.in_torch)
+        vendor_calls = sum(step.group.runs_as is RunsAs.VENDOR for step in self.steps)
+        return len(self.kernels) + len(self.in_torch) + vendor_calls
+
+    @property
+    def uses_tma(self) -> bool:
+        return any(kernel.uses_tma for kernel in self.kernels)
 
     def summary(self, group: FusedGroup) -> str:
         """One line, such as `x, weight → cast rms_norm mul → bf16[8, 64]`."""

@@ -74,6 +74,14 @@ def norm(out: GroupEmitter, tiling: Tiling) -> GeneratedKernel:
     return rows.finish()
 
 
+def spread_mean(out: GroupEmitter, tiling: Tiling) -> GeneratedKernel:
+    rows = RowLayout(out, tiling)
+    mean = rows.mean(rows.x)
+    with rows.walk() as (column, at):
+        out.write(mean, at, out.main.shape, [rows.row, column])
+    return rows.finish()
+
+
 def reduce(out: GroupEmitter, tiling: Tiling) -> GeneratedKernel:
     rows, op = RowLayout(out, tiling), out.main.op
     if op == "sum":

@@ -37,6 +37,10 @@ class GeneratedKernel:
     wide: bool = False
     """Whether its offsets have 64 bits."""
 
+    @property
+    def uses_tma(self) -> bool:
+        return "tl.make_tensor_descriptor(" in self.source
+
     def definition(self, number: int) -> str:
         """Without the imports, and with the number after its name, for a module of several kernels."""
         return self.source[self.source.index("#") :].replace(
@@ -75,7 +79,7 @@ def spread_over(variables: Iterable[Var]) -> str:
 
 
 class KernelWriter:
-    RUN_TIME_RANGE = "range"
+    RUN_TIME_RANGE, HINTED_RANGE = "range", "tl.range"
 
     def __init__(self, graph: Graph, group: FusedGroup, interpret: bool) -> None:
         self.graph, self.group, self.interpret = graph, group, interpret
@@ -128,13 +132,18 @@ class KernelWriter:
         return Var(name, size, f"{name}_ok")
 
     @contextmanager
-    def loop(self, name: str, start: int | str, stop: int | str, step: int = 1) -> Iterator[None]:
+    def loop(
+        self, name: str, start: int | str, stop: int | str, step: int = 1, flat: bool = False
+    ) -> Iterator[None]:
+        """`flat` lets the compiler pipeline this loop and the one inside it as one."""
         is_literal = isinstance(start, int) and isinstance(stop, int)
         # Triton 3.6's interpreter cannot range over a run-time value; only `for` is pipelined on a GPU.
         as_while = self.interpret and not is_literal
         if as_while:
             self.line(f"{name} = {start}")
             self.line(f"while {name} < {stop}:")
+        elif flat:
+            self.line(f"for {name} in {self.HINTED_RANGE}({start}, {stop}, {step}, flatten=True):")
         elif self.wide and is_literal:
             # A loop over literals counts in 32 bits, and with a bound past 2**31 it does not run at all.
             self.line(f"for {name}_turn in range({ceil_div(int(stop) - int(start), step)}):")

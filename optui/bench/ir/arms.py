@@ -1,5 +1,7 @@
 """The ways of running a workload, and which of them each device offers."""
 
+from collections.abc import Collection
+
 from optui.bench.ir.knobs import Knob
 from optui.bench.ir.settings import BenchSettings
 
@@ -13,13 +15,15 @@ DEVICES = {
 }
 ACCELERATORS = ("cuda", "npu")
 TIMED = (*ACCELERATORS, "cpu")
-ARMS = ("eager", "unfused", "fused", "compiled", "custom")
-GENERATED = ("unfused", "fused")
+ARMS = ("eager", "unfused", "fused", "best", "compiled", "custom")
+GENERATED = ("unfused", "fused", "best")
 
 
-def arms_on(device: str, has_kernel: bool) -> list[str]:
+def arms_on(device: str, has_kernel: bool, named: Collection[str] = ()) -> list[str]:
+    """Where `best` can only check its candidates, it runs only if it is `named`."""
     absent = {"cpu": GENERATED, "interpret": ("compiled",), "compile": ("eager", "compiled", "custom")}
-    return [arm for arm in ARMS if arm not in absent.get(device, ()) and (has_kernel or arm != "custom")]
+    present = {"custom": has_kernel, "best": device in ACCELERATORS or "best" in named}
+    return [arm for arm in ARMS if arm not in absent.get(device, ()) and present.get(arm, True)]
 
 
 def arm_settings(arm: str, settings: BenchSettings) -> BenchSettings:
@@ -34,10 +38,14 @@ def acts_on(knob: Knob, arm: str, device: str) -> bool:
         return device != "compile"
     if knob.section == "timing":
         return device in TIMED and (knob.name == "l2" or device != "cpu")
+    if arm == "best" and knob.section in ("fusion", "tiles"):
+        return knob.name != "form"
     if knob.name in ("sync", "setup_cache", "kernel_cache"):
         return arm in GENERATED and device in TIMED
     return (
-        knob.section == "shape" or arm == "fused" or (arm == "unfused" and not knob.name.startswith("fuse_"))
+        knob.section == "shape"
+        or arm in ("fused", "best")
+        or (arm == "unfused" and not knob.name.startswith("fuse_"))
     )
 
 

@@ -67,7 +67,7 @@ class GraphBuilder:
         return self.nodes[-1]
 
     def input(self, name: str, shape: Sequence[int], dtype: str, **attrs: Any) -> Node:
-        """`strides` gives its layout. `mean`, `std`, `below` and `zeros` shape its random test data."""
+        """`strides` gives its layout. `mean`, `std`, `low`, `high`, `below` and `zeros` shape its data."""
         return self.add("input", (), shape, dtype, name=name, **attrs)
 
     def const(self, value: float, dtype: str, shape: Sequence[int] = ()) -> Node:
@@ -167,15 +167,32 @@ class GraphBuilder:
         flags = {"has_scale": scale is not None, "has_bias": bias is not None}
         return self.add(op, [x, *extras], x.shape, x.dtype, dims=dims, eps=float(eps), **flags)
 
-    def reduce(self, op: str, x: Node, dims: Sequence[int] = (), keepdim: bool = False) -> Node:
-        """No dims means all of them."""
+    def reduce(
+        self, op: str, x: Node, dims: Sequence[int] = (), keepdim: bool = False, spread: bool = False
+    ) -> Node:
+        """No dims means all of them. With `spread`, a mean may share a kernel with the work on its rows."""
         over = tuple(sorted(axes(dims, len(x.shape)))) or tuple(range(len(x.shape)))
         shape = [1 if axis in over else n for axis, n in enumerate(x.shape) if keepdim or axis not in over]
         if op == "all" and not x.size:
             return self.const(True, "bool", shape)
         require(op == "all" or x.dtype in FLOATS, f"{op} needs a float tensor.")
         dtype = {"all": "bool", "argmax": "int64"}.get(op, x.dtype)
-        return self.add(op, [x], shape, dtype, dims=over)
+        return self.add(op, [x], shape, dtype, dims=over, **({"spread": True} if spread else {}))
+
+    def cross_entropy(self, logits: Node, labels: Node) -> Node:
+        """The loss of each row. As in torch, it is 0 for the label -100."""
+        fits = logits.dtype in FLOATS and labels.dtype == "int64" and logits.shape[:-1] == labels.shape
+        require(fits, "Cross-entropy needs float logits, and an int64 label for each row.")
+        return self.add(
+            "cross_entropy", [logits, labels], labels.shape, logits.dtype, dims=(len(labels.shape),)
+        )
+
+    def gate(self, logits: Node, k: int, normalise: bool) -> tuple[Node, Node]:
+        """The `k` largest of softmax(logits), and their places."""
+        require(k <= logits.shape[-1] <= 4096, "There must be at least top_k experts, and 4,096 at most.")
+        shape, last = (*logits.shape[:-1], k), len(logits.shape) - 1
+        shares = self.add("gate", [logits], shape, logits.dtype, dims=(last,), normalise=normalise)
+        return shares, self.add("winners", [shares], shape, "int64")
 
     def matmul(self, a: Node, b: Node) -> Node:
         fits = min(len(a.shape), len(b.shape)) >= 2 and a.shape[-1] == b.shape[-2]

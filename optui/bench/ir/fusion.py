@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from enum import IntEnum
+from itertools import chain, repeat
 
 from optui.bench.ir import passes
 from optui.bench.ir.graph import ELEMENTWISE, NORMALISERS, PRODUCTS, VIEWS, WINDOWS, Graph, Node
@@ -37,12 +38,15 @@ class _DraftGroup:
 
 def fuse(graph: Graph, settings: BenchSettings) -> tuple[Graph, list[FusedGroup]]:
     """The graph after its rewrites, and its groups in execution order."""
+    graph = passes.with_forms(graph, chain(settings.forms, repeat(settings.form)))
     if settings.dead_code:
         graph = passes.drop_dead_code(graph)
     if settings.fold_constants:
         graph = passes.fold_constants(graph)
     if settings.fuse_rows:
         graph = passes.find_rms_norms(graph)
+    if settings.fuse_rows and settings.fuse_elementwise:
+        graph = passes.spread_means(graph)
     if settings.split:
         graph = split_work(graph, recompute=settings.fuse_rows and settings.fuse_elementwise)
 
@@ -53,6 +57,10 @@ def fuse(graph: Graph, settings: BenchSettings) -> tuple[Graph, list[FusedGroup]
         if node.op == "input":
             continue
         homes = _homes(node, uses[node.id], node.id in graph.outputs, node.id in epilogues, settings)
+        if node.by_vendor:
+            homes = {draft: use for draft, use in homes.items() if _adds_bias(graph, draft, node)}
+        if not homes and not uses[node.id] and settings.fuse_elementwise and drafts:
+            homes = _beside(graph, node, drafts[-1])
         if not homes:
             drafts.append(_DraftGroup(node.id))
             homes = {drafts[-1]: ValueUse.ALIGNED}
@@ -74,17 +82,47 @@ def _epilogues(graph: Graph) -> set[int]:
         if node.op not in ELEMENTWISE | {"reshape"}:
             continue
         for source in (graph[each] for each in node.inputs):
-            follows = (source.op in PRODUCTS or source.id in found) and len(readers[source.id]) == 1
+            has_epilogue = source.op in PRODUCTS and not source.by_vendor
+            follows = (has_epilogue or source.id in found) and len(readers[source.id]) == 1
             if follows and node.size == source.size and node.bytes <= source.bytes:
                 found.add(node.id)
     return found
+
+
+def _adds_bias(graph: Graph, draft: _DraftGroup, product: Node) -> bool:
+    """That is all the epilogue that a vendor's product has."""
+    found = passes.biased_product(graph, graph[draft.root], graph.readers())
+    return bool(found and found[0] is product)
+
+
+def _beside(graph: Graph, node: Node, draft: _DraftGroup) -> dict[_DraftGroup, ValueUse]:
+    """Two results of elementwise work on the same inputs share a kernel, which then reads those once."""
+    root = graph[draft.root]
+    if node.id not in graph.outputs or node.shape != root.shape or "cast" in (node.op, root.op):
+        return {}
+    own, other = _inputs_of_elementwise(graph, node), _inputs_of_elementwise(graph, root)
+    if not any(graph[shared].shape == node.shape for shared in own & other):
+        return {}
+    draft.side_outputs.add(node.id)
+    return {draft: ValueUse.ALIGNED}
+
+
+def _inputs_of_elementwise(graph: Graph, last: Node) -> set[int]:
+    """Empty if any other kind of operator leads to `last`."""
+    needed = {last.id}
+    for node in reversed(graph.nodes[: last.id + 1]):
+        if node.id in needed:
+            if node.op not in ELEMENTWISE | {"input", "const"}:
+                return set()
+            needed.update(node.inputs)
+    return {node.id for node in graph.inputs} & needed
 
 
 def _homes(
     node: Node, uses: dict[_DraftGroup, ValueUse], is_output: bool, is_epilogue: bool, settings: BenchSettings
 ) -> dict[_DraftGroup, ValueUse]:
     """The existing groups that will compute this node; none if it needs its own."""
-    if not uses or node.op == "torch":
+    if not uses or node.op in ("torch", "winners"):
         return {}
     if node.op in VIEWS or node.op == "const":
         # These cost nothing, so each reader gets its own copy, unless one needs a real tensor.
@@ -93,6 +131,12 @@ def _homes(
     draft = min(uses, key=lambda reader: reader.root)
     needed_elsewhere = is_output or len(uses) > 1
     computed_once = needed_elsewhere or node.op in ANCHORS | WINDOWS
+    if node.op == "gate" and draft.root == node.id + 1:
+        # Its winners come right after it, and only its own kernel knows them.
+        draft.side_outputs.update([node.id] if needed_elsewhere else [])
+        return {draft: ValueUse.ALIGNED}
+    if node.by_vendor and needed_elsewhere:
+        return {}
     if uses[draft] > (ValueUse.ALIGNED if computed_once else ValueUse.INDEXED):
         return {}
     # Between a product and a norm, a bias or a residual goes with the product, which saves a store.

@@ -20,14 +20,14 @@ COMPARISONS = frozenset({"eq", "ne", "lt", "le", "gt", "ge"})
 LOGICAL = frozenset({"and", "or", "not"})
 FLOAT_FUNCTIONS = frozenset(
     {"div", "pow", "sqrt", "rsqrt", "exp", "log", "sin", "cos", "erf", "tanh", "sigmoid", "silu", "gelu"}
-    | {"gelu_tanh"}
+    | {"gelu_tanh", "silu_backward"}
 )
 ARITHMETIC = frozenset({"add", "sub", "mul", "neg", "abs", "relu", "maximum", "minimum"})
 ELEMENTWISE = ARITHMETIC | FLOAT_FUNCTIONS | COMPARISONS | LOGICAL | {"where", "cast"}
 VIEWS = frozenset({"reshape", "permute", "slice", "expand"})
 WINDOWS = frozenset({"max_pool", "avg_pool", "resize"})
 GATHERS = WINDOWS | {"concat", "embedding"}
-NORMALISERS = frozenset({"softmax", "layer_norm", "rms_norm"})
+NORMALISERS = frozenset({"softmax", "layer_norm", "rms_norm", "spread_mean"})
 REDUCTIONS = frozenset({"sum", "mean", "min", "max", "argmax", "all"})
 CONTRACTIONS = frozenset({"matmul", "conv", "attention"})
 PRODUCTS = CONTRACTIONS | {"join"}
@@ -58,6 +58,10 @@ class Node:
     @property
     def name(self) -> str:
         return str(self.attrs["name"]) if self.op == "input" else f"{self.op}_{self.id}"
+
+    @property
+    def by_vendor(self) -> bool:
+        return self.attrs.get("form") == "vendor"
 
     @property
     def size(self) -> int:

@@ -18,7 +18,7 @@ from optui.bench.ir.graph import (
     contiguous_strides,
 )
 
-ANCHORS = PRODUCTS | NORMALISERS | REDUCTIONS | {"softmax_parts", "torch"}
+ANCHORS = PRODUCTS | NORMALISERS | REDUCTIONS | {"softmax_parts", "cross_entropy", "gate", "torch"}
 """Operators that decide the shape of their kernel. A group holds at most one."""
 
 
@@ -28,6 +28,8 @@ class RunsAs(Enum):
     """Another view of a tensor that is in memory already."""
     TORCH = auto()
     """An operator that has no generator."""
+    VENDOR = auto()
+    """A product that torch runs by choice, with its views and its bias."""
 
 
 _WITHOUT_KERNEL = {"alias": RunsAs.ALIAS, "torch": RunsAs.TORCH}
@@ -85,7 +87,7 @@ def describe_group(graph: Graph, members: Collection[int], side_outputs: Collect
     scalars |= {node.name: float(node.attrs["exponent"]) for node in nodes if node.op == "pow"}
     return FusedGroup(
         kind=kind,
-        runs_as=_WITHOUT_KERNEL.get(kind, RunsAs.KERNEL),
+        runs_as=RunsAs.VENDOR if main.by_vendor else _WITHOUT_KERNEL.get(kind, RunsAs.KERNEL),
         operator=main.attrs["target"] if kind == "torch" else main.op,
         anchor=main.id,
         nodes=tuple(node.id for node in nodes),

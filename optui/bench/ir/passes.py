@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 
 from optui.bench.ir.builder import GraphBuilder
-from optui.bench.ir.graph import FLOATS, VIEWS, Graph, Node
+from optui.bench.ir.graph import CONTRACTIONS, ELEMENTWISE, FLOATS, VIEWS, Graph, Node
 
 RewriteRule = Callable[[GraphBuilder, Node, list[Node]], Node | None]
 
@@ -119,6 +119,32 @@ def find_rms_norms(graph: Graph) -> Graph:
         return None
 
     return simplify(graph, rule)
+
+
+def with_forms(graph: Graph, forms: Iterator[str]) -> Graph:
+    """Mark each contraction with the next form. One without a mark is tiled."""
+
+    def rule(builder: GraphBuilder, node: Node, inputs: list[Node]) -> Node | None:
+        if node.op not in CONTRACTIONS or (form := next(forms)) == "tiled":
+            return None
+        return builder.add(node.op, inputs, node.shape, node.dtype, **node.attrs, form=form)
+
+    return rewrite(graph, rule)
+
+
+def spread_means(graph: Graph) -> Graph:
+    """Give a `spread` mean the shape of its rows. The work that follows then shares its loads."""
+    builder = GraphBuilder()
+    shapes = {}
+    for node in graph.nodes:
+        op, shape = node.op, node.shape
+        if node.attrs.get("spread"):
+            op, shapes[node.id] = "spread_mean", graph[node.inputs[0]].shape
+        elif op in ELEMENTWISE and (source := next((s for s in node.inputs if s in shapes), None)):
+            shapes[node.id] = shapes[source]
+        sources = [builder.nodes[source] for source in node.inputs]
+        builder.add(op, sources, shapes.get(node.id, shape), node.dtype, **node.attrs)
+    return Graph(tuple(builder.nodes), graph.outputs)
 
 
 def biased_product(graph: Graph, node: Node, readers: dict[int, list[Node]]) -> tuple[Node, Node] | None:

@@ -10,6 +10,7 @@ from optui.bench.ir.knobs import Knob, choice, resolve, switch
 from optui.errors import OptuiError
 
 SM90_SHARED_BYTES = 232_448
+FORMS = ("tiled", "tma", "persistent", "vendor")
 ATB_CAVEAT = "The ATB counterparts model ATB's switches in optui's own runtime. They do not predict ATB."
 
 
@@ -25,6 +26,7 @@ KNOBS = (
     switch("fuse_epilogue", True, "Fold bias, activations, gates and residuals into matmuls", "fusion"),
     switch("fuse_rows", True, "Fold elementwise work into norms, softmax and reductions", "fusion"),
     switch("split", True, "Spread small work over the device with a second kernel, as in decoding", "fusion"),
+    choice("form", FORMS, "How matmul and attention run. The best arm measures each", "fusion"),
     choice(
         "tiles",
         ["auto", "hopper", "compact", "ascend"],
@@ -90,6 +92,7 @@ class BenchSettings:
     fuse_epilogue: bool
     fuse_rows: bool
     split: bool
+    form: str
     tiles: TileFamily
     block: int
     block_rows: int
@@ -106,6 +109,8 @@ class BenchSettings:
     kernel_cache: int
     shuffle_k: bool
     workspace_algorithm: int
+    forms: tuple[str, ...] = ()
+    """In place of `form`, one for each matmul, convolution and attention of the graph."""
 
     @classmethod
     def from_values(cls, values: Mapping[str, Any]) -> BenchSettings:

@@ -32,6 +32,8 @@ def split_work(graph: Graph, recompute: bool) -> Graph:
     """With `recompute`, both kernels of a softmax do the elementwise work before it, and store none."""
 
     def rule(builder: GraphBuilder, node: Node, inputs: list[Node]) -> Node | None:
+        if node.by_vendor:
+            return None
         if node.op == "matmul":
             return _split_depth(builder, node, inputs)
         if node.op == "attention" and not node.attrs["causal"]:

@@ -29,7 +29,9 @@ def random_inputs(graph: Graph, place: str) -> list[Any]:
 
 def _random(node: Node, place: str) -> Any:
     attrs, dtype = node.attrs, TORCH_DTYPES[node.dtype]
-    if node.dtype in FLOATS:
+    if "high" in attrs:
+        data = torch.empty(node.shape, device=place).uniform_(attrs["low"], attrs["high"])
+    elif node.dtype in FLOATS:
         data = torch.randn(node.shape, device=place).mul_(attrs.get("std", 1.0)).add_(attrs.get("mean", 0.0))
     elif "below" in attrs:
         data = torch.randint(attrs["below"], node.shape, device=place)

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import torch
 
-from optui.bench.codegen.program import KernelCache, Program, lower
-from optui.bench.codegen.writer import GeneratedKernel
+from optui.bench.codegen.eager import group_source
+from optui.bench.codegen.program import KernelCache, Program, ProgramStep, lower
 from optui.bench.ir.aclnn import INVALID_ARGUMENT, PlanError, TensorSpec, all_graph, require_arguments
 from optui.bench.ir.graph import DTYPES, Graph, Node, contiguous_strides
 from optui.bench.ir.groups import RunsAs
@@ -28,7 +28,11 @@ def spec_of(tensor: Any) -> TensorSpec:
     return TensorSpec(tuple(tensor.shape), dtype, None if tensor.is_contiguous() else tensor.stride())
 
 
-def _launcher(kernel: GeneratedKernel, folder: Path) -> Any:
+def _launcher(program: Program, step: ProgramStep, folder: Path) -> Any:
+    if step.group.runs_as is RunsAs.VENDOR:
+        return import_source(group_source(program.graph, step.group), folder).function
+    if not (kernel := step.kernel):
+        return None
     function = getattr(import_source(kernel.source, folder), kernel.name)
     grid = (kernel.programs,)
     return function[grid]
@@ -46,9 +50,9 @@ class PlanSetup:
     """The part of a plan that depends only on shapes, dtypes and strides."""
 
     def __init__(self, program: Program, folder: Path) -> None:
-        self.program = program
+        self.program, self.uses_tma = program, program.uses_tma
         self.input_ids = [node.id for node in program.graph.inputs]
-        self.launchers = [_launcher(step.kernel, folder) if step.kernel else None for step in program.steps]
+        self.launchers = [_launcher(program, step, folder) for step in program.steps]
         self._workspace: Any = None
         self._address = 0
         self._views: dict[int, Any] = {}
@@ -104,6 +108,8 @@ class BoundPlan:
         allocate = allocate or self._allocate
         synchronize = synchronize or self._synchronize
         self.built = []
+        if self._setup.uses_tma:
+            self._give_triton_memory()
         for step, launch in zip(self.program.steps, self._setup.launchers, strict=True):
             group, kernel = step.group, step.kernel
             if group.runs_as is RunsAs.ALIAS:
@@ -111,6 +117,8 @@ class BoundPlan:
                 continue
             if group.runs_as is RunsAs.TORCH:
                 values[group.output] = self._call_torch(graph[group.output], values)
+            elif group.runs_as is RunsAs.VENDOR:
+                values |= zip(group.stored, launch(*(values[node] for node in group.inputs)), strict=True)
             for node in group.stored:
                 if node not in values:
                     values[node] = allocate(graph[node])
@@ -126,6 +134,12 @@ class BoundPlan:
         if self._sync == "operation":
             synchronize()
         return tuple(self._outputs) or results
+
+    def _give_triton_memory(self) -> None:
+        """A kernel keeps its TMA descriptors in memory that Triton asks for at each launch."""
+        import triton
+
+        triton.set_allocator(lambda size, *_: torch.empty(size, dtype=torch.int8, device=self._place))
 
     def _allocate(self, node: Node) -> Any:
         return torch.empty(node.shape, dtype=TORCH_DTYPES[node.dtype], device=self._place)

@@ -6,6 +6,7 @@ import gc
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,10 +15,12 @@ import torch
 from optui.bench.codegen.export import ExportChoice, workload_module
 from optui.bench.codegen.program import lower
 from optui.bench.ir.arms import GENERATED, arm_settings, lacks_bf16
+from optui.bench.ir.graph import Graph
 from optui.bench.ir.settings import BenchSettings
 from optui.bench.ir.workloads import built_in, is_file
 from optui.bench.worker import probes, resources
-from optui.bench.worker.devices import BenchDevice, has_triton
+from optui.bench.worker.choosing import ArmMaker, FormSearch, checked_candidates, forms_on
+from optui.bench.worker.devices import BenchDevice, has_triton, require_triton
 from optui.bench.worker.executor import TORCH_DTYPES
 from optui.bench.worker.file_export import file_module
 from optui.bench.worker.preparing import ReadyArm, ShapedWorkload, prepare
@@ -40,6 +43,8 @@ def _recent(cache: dict[str, Cached], key: str, limit: int, make: Callable[[], C
 
 def _arm_key(arm: str, settings: BenchSettings, values: dict[str, Any]) -> str:
     """What decides a ready arm at one shape. `l2` acts only while it is timed."""
+    if arm == "best":
+        return repr((arm, settings))
     if arm in GENERATED:
         return repr((arm, replace(settings, l2="cold")))
     kernel_knobs = values if arm == "custom" else None
@@ -111,6 +116,10 @@ class Session:
         """The module's text, and a sentence on what its kernels take."""
         case, settings, _ = self._case(changes)
         choice = ExportChoice(arm_settings(arm, settings), tuple(remarks))
+        if arm == "best":
+            found = self.check(arm, changes)
+            chosen = replace(settings, form="tiled", forms=found["forms"])
+            choice = ExportChoice(chosen, choice.remarks, use_kernels=found["chosen"] != "eager")
         return file_module(case, choice) if self.file else workload_module(self.workload, case.values, choice)
 
     def release(self) -> None:
@@ -143,19 +152,46 @@ class Session:
 
     def _arm(self, arm: str, changes: KnobChanges) -> ReadyArm:
         case, settings, values = self._case(changes)
-        settings = arm_settings(arm, settings)
-        if arm in GENERATED and lacks_bf16(self._generation) and case.graph.uses("bf16"):
+        return self._ready(case, values, arm, arm_settings(arm, settings))
+
+    def _ready(
+        self, case: ShapedWorkload, values: dict[str, Any], arm: str, settings: BenchSettings
+    ) -> ReadyArm:
+        def make() -> ReadyArm:
+            if arm == "best":
+                return self._best(case, settings, partial(self._ready, case, values))
+            if arm in GENERATED:
+                self._require_support(case.graph, settings)
+            return prepare(arm, case, settings, values)
+
+        return _recent(case.arms, _arm_key(arm, settings, values), _KEPT_ARMS, make)
+
+    def _require_support(self, graph: Graph, settings: BenchSettings) -> None:
+        require_triton(self.device.name)
+        if lacks_bf16(self._generation) and graph.uses("bf16"):
             raise OptuiError("Triton cannot build bf16 kernels for a GPU before sm_80. Use fp16.")
-        key = _arm_key(arm, settings, values)
-        return _recent(case.arms, key, _KEPT_ARMS, lambda: prepare(arm, case, settings, values))
+        if settings.form not in forms_on(self.device, self._generation):
+            raise OptuiError(
+                f"form={settings.form} needs an NVIDIA GPU from sm_90 on, and Triton 3.4 or newer."
+            )
+
+    def _best(self, case: ShapedWorkload, settings: BenchSettings, ready: ArmMaker) -> ReadyArm:
+        require_triton(self.device.name)
+        forms, settings = forms_on(self.device, self._generation), replace(settings, form="tiled")
+        if not self.device.accelerated:
+            return checked_candidates(case.graph, settings, forms, ready)
+        return FormSearch(case.graph, settings, self.device, ready).best(forms)
 
     def _build(self, arm: str, changes: KnobChanges) -> dict[str, Any]:
+        """For `best`, the kernels of every form."""
         case, settings, _ = self._case(changes)
-        program = lower(case.graph, arm_settings(arm, settings))
+        self._require_support(case.graph, settings)
+        forms = forms_on(self.device, None) if arm == "best" else [settings.form]
+        programs = [lower(case.graph, replace(arm_settings(arm, settings), form=form)) for form in forms]
+        steps = {step.kernel: (each, step) for each in programs for step in each.steps if step.kernel}
         used, problem = [], None
-        for step in program.steps:
-            if step.kernel:
-                used.append(resources.usage(resources.build_for_sm90(program, step, self.folder)))
-                problem = problem or resources.launch_problem(used[-1], step.kernel.warps)
-        sizes = {"kernels": program.launches, "workspace_bytes": program.workspace.size}
+        for kernel, (program, step) in steps.items():
+            used.append(resources.usage(resources.build_for_sm90(program, step, self.folder)))
+            problem = problem or resources.launch_problem(used[-1], kernel.warps)
+        sizes = {"kernels": programs[0].launches, "workspace_bytes": programs[0].workspace.size}
         return {**sizes, "resources": used, "problem": problem}

@@ -1,92 +1,30 @@
-"""The built-in workloads. Each is written as model code writes it, at the widths of an 8B Llama."""
+"""The forward pass of common layers."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
-from optui.bench.ir import settings
 from optui.bench.ir.aclnn import TensorSpec, all_graph
 from optui.bench.ir.builder import GraphBuilder, require
 from optui.bench.ir.graph import DTYPES, Graph, Node, Shape
-from optui.bench.ir.knobs import Knob, KnobKind, choice, find, resolve, suggest, switch
-from optui.bench.ir.settings import BenchSettings
-from optui.errors import OptuiError
+from optui.bench.ir.knobs import Knob, choice, switch
+from optui.bench.ir.workloads.definition import (
+    DTYPE,
+    HEAD_DIM,
+    HEADS,
+    HIDDEN,
+    INTERMEDIATE,
+    KV_HEADS,
+    key_heads,
+    size_knob,
+    tokens_knob,
+    workload,
+)
 
-_MOST_BYTES = 2**42
-
-
-@dataclass(frozen=True)
-class Workload:
-    name: str
-    description: str
-    own_knobs: tuple[Knob, ...]
-    build: Callable[..., Graph] | None = None
-    """None for a user's file, whose graph only the worker can trace."""
-    has_kernel: bool = False
-    """Whether a user's file brings a kernel of its own."""
-
-    @property
-    def knobs(self) -> tuple[Knob, ...]:
-        return self.own_knobs + settings.KNOBS
-
-    def knob(self, name: str) -> Knob:
-        return find(self.knobs, name)
-
-    def configure(self, changes: Mapping[str, str], device: str) -> tuple[dict[str, Any], BenchSettings]:
-        """The values of its own knobs, and the shared settings."""
-        values = resolve(self.knobs, changes, device)
-        return {knob.name: values[knob.name] for knob in self.own_knobs}, BenchSettings.from_values(values)
-
-    def graph(self, values: Mapping[str, Any]) -> Graph:
-        if self.build is None:
-            raise OptuiError(f"{self.name} has no plan, since it has not been traced.")
-        graph = self.build(GraphBuilder(), **values)
-        require(max(node.bytes for node in graph.nodes) <= _MOST_BYTES, "That shape fits on no device.")
-        return graph
-
-
-WORKLOADS: dict[str, Workload] = {}
-
-
-def is_file(name: str) -> bool:
-    return name.endswith(".py")
-
-
-def built_in(name: str) -> Workload:
-    if (key := name.lower().replace("-", "_")) not in WORKLOADS:
-        raise OptuiError(f"No workload is named {name}. {suggest(name, list(WORKLOADS))} Or give a .py file.")
-    return WORKLOADS[key]
-
-
-def _workload(description: str, *knobs: Knob) -> Callable[[Callable[..., Graph]], None]:
-    def register(build: Callable[..., Graph]) -> None:
-        name = build.__name__.lstrip("_")
-        WORKLOADS[name] = Workload(name, description, knobs, build)
-
-    return register
-
-
-def _size(name: str, description: str, full: object, cpu: object, interpret: object) -> Knob:
-    kind: KnobKind = "integer" if isinstance(full, int) else "integers"
-    return Knob(name, kind, str(full), description, cpu_default=str(cpu), interpret_default=str(interpret))
-
-
-# Few CPUs have 16-bit matrix units, and emulating them would be all that a CPU run measured.
-_DTYPE = replace(choice("dtype", ["bf16", "fp16", "fp32"], "Element type"), cpu_default="fp32")
 _EPS = Knob("eps", "number", "1e-5", "Added to the variance")
-_HIDDEN = _size("hidden", "Model width", 4096, 1024, 200)
-_INTERMEDIATE = _size("intermediate", "MLP width", 14336, 2048, 136)
-_HEADS = _size("heads", "Attention heads", 32, 8, 2)
-_HEAD_DIM = _size("head_dim", "Width of a head", 128, 64, 40)
-_QUERIES = _size("queries", "Query tokens", 4096, 256, 70)
-_KEYS = _size("keys", "Key tokens", 4096, 256, 70)
-
-
-def _tokens(full: int, cpu: int) -> Knob:
-    return _size("tokens", "Tokens in the batch", full, cpu, 37)
+_QUERIES = size_knob("queries", "Query tokens", 4096, 256, 70)
+_KEYS = size_knob("keys", "Key tokens", 4096, 256, 70)
 
 
 def _rms_norm(g: GraphBuilder, x: Node, weight: Node, eps: float) -> Node:
@@ -100,11 +38,11 @@ def _weight(g: GraphBuilder, name: str, outputs: int, inputs: int, dtype: str) -
     return g.input(name, (outputs, inputs), dtype, std=inputs**-0.5)
 
 
-@_workload(
+@workload(
     "Residual add, then RMSNorm; returns both",
-    _tokens(16384, 1024),
-    _HIDDEN,
-    _DTYPE,
+    tokens_knob(16384, 1024),
+    HIDDEN,
+    DTYPE,
     switch("residual", True, "Add a residual first"),
     switch("torch_norm", False, "Call torch's own rms_norm, instead of writing it out as model code does"),
     _EPS,
@@ -120,13 +58,13 @@ def _add_rmsnorm(
     return g.graph(normed, x) if residual else g.graph(normed)
 
 
-@_workload("silu(gate) * up", _tokens(8192, 512), _INTERMEDIATE, _DTYPE)
+@workload("silu(gate) * up", tokens_knob(8192, 512), INTERMEDIATE, DTYPE)
 def _swiglu(g: GraphBuilder, tokens: int, intermediate: int, dtype: str) -> Graph:
     gate, up = (g.input(name, (tokens, intermediate), dtype) for name in ("gate", "up"))
     return g.graph(g.apply("mul", g.apply("silu", gate), up))
 
 
-@_workload("Rotary position embedding, rotate-half form", _tokens(32768, 2048), _HEADS, _HEAD_DIM, _DTYPE)
+@workload("Rotary position embedding, rotate-half form", tokens_knob(32768, 2048), HEADS, HEAD_DIM, DTYPE)
 def _rotary(g: GraphBuilder, tokens: int, heads: int, head_dim: int, dtype: str) -> Graph:
     require(head_dim % 2 == 0, "head_dim must be even.")
     x = g.input("x", (tokens, heads, head_dim), dtype)
@@ -136,12 +74,12 @@ def _rotary(g: GraphBuilder, tokens: int, heads: int, head_dim: int, dtype: str)
     return g.graph(g.apply("add", g.apply("mul", x, cos), g.apply("mul", rotated, sin)))
 
 
-@_workload(
+@workload(
     "A linear layer with bias and GELU",
-    _size("m", "Rows of the input", 4096, 256, 70),
-    _size("n", "Output features", 14336, 2048, 136),
-    _size("k", "Input features", 4096, 1024, 200),
-    _DTYPE,
+    size_knob("m", "Rows of the input", 4096, 256, 70),
+    size_knob("n", "Output features", 14336, 2048, 136),
+    size_knob("k", "Input features", 4096, 1024, 200),
+    DTYPE,
     switch("bias", True, "Add a bias"),
     choice("activation", ["gelu", "gelu_tanh", "silu", "relu", "none"], "Applied to the result"),
     choice("weight_layout", ["nk", "kn"], "How the weight is stored; torch's Linear uses nk"),
@@ -157,13 +95,13 @@ def _matmul_gelu(
     return g.graph(result if activation == "none" else g.apply(activation, result))
 
 
-@_workload(
+@workload(
     "Scale, mask and softmax attention scores, in fp32",
-    _size("batch", "Sequences", 1, 1, 1),
-    _HEADS,
-    _size("queries", "Query tokens", 2048, 256, 19),
-    _size("keys", "Key tokens", 2048, 512, 70),
-    _DTYPE,
+    size_knob("batch", "Sequences", 1, 1, 1),
+    HEADS,
+    size_knob("queries", "Query tokens", 2048, 256, 19),
+    size_knob("keys", "Key tokens", 2048, 512, 70),
+    DTYPE,
     switch("mask", True, "Scale and mask the scores first"),
     switch("log", False, "Log-softmax"),
 )
@@ -178,15 +116,15 @@ def _masked_softmax(
     return g.graph(g.cast(g.softmax(g.cast(scores, "fp32"), log=log), dtype))
 
 
-@_workload(
+@workload(
     "Flash attention with grouped keys and values",
-    _size("batch", "Sequences", 2, 1, 1),
-    _HEADS,
-    Knob("kv_heads", "integer", "0", "Key and value heads; 0 is a quarter of heads, if that divides", low=0),
+    size_knob("batch", "Sequences", 2, 1, 1),
+    HEADS,
+    KV_HEADS,
     _QUERIES,
     _KEYS,
-    _HEAD_DIM,
-    _DTYPE,
+    HEAD_DIM,
+    DTYPE,
     choice("mask", ["causal", "none", "bool", "additive"], "What hides keys from queries"),
 )
 def _attention(
@@ -200,8 +138,7 @@ def _attention(
     dtype: str,
     mask: str,
 ) -> Graph:
-    if not kv_heads:
-        kv_heads = heads // 4 if heads % 4 == 0 else heads
+    kv_heads = key_heads(heads, kv_heads)
     q = g.input("q", (batch, heads, queries, head_dim), dtype)
     k, v = (g.input(name, (batch, kv_heads, keys, head_dim), dtype) for name in "kv")
     hidden = None
@@ -210,9 +147,9 @@ def _attention(
     return g.graph(g.attention(q, k, v, hidden, causal=mask == "causal"))
 
 
-@_workload(
+@workload(
     "Whether all elements along some dims are non-zero, as aclnnAll",
-    _size("shape", "Shape of the input", "64x4096x4096", "8x1024x1024", "3x37x200"),
+    size_knob("shape", "Shape of the input", "64x4096x4096", "8x1024x1024", "3x37x200"),
     Knob("dim", "integers", "-1", "Dims to reduce; none reduces everything", low=-64, high=64),
     switch("keepdim", False, "Keep the reduced dims, with size 1"),
     choice("dtype", DTYPES, "Element type"),
@@ -228,12 +165,12 @@ def _reduce_all(
     return Graph((x, *graph.nodes[1:]), graph.outputs)
 
 
-@_workload(
+@workload(
     "A whole MLP block: RMSNorm, SwiGLU and residual",
-    _tokens(4096, 128),
-    _HIDDEN,
-    _INTERMEDIATE,
-    _DTYPE,
+    tokens_knob(4096, 128),
+    HIDDEN,
+    INTERMEDIATE,
+    DTYPE,
     _EPS,
 )
 def _mlp(g: GraphBuilder, tokens: int, hidden: int, intermediate: int, dtype: str, eps: float) -> Graph:
@@ -245,19 +182,19 @@ def _mlp(g: GraphBuilder, tokens: int, hidden: int, intermediate: int, dtype: st
     return g.graph(g.apply("add", x, down))
 
 
-@_workload("LayerNorm with scale and bias", _tokens(16384, 1024), _HIDDEN, _DTYPE, _EPS)
+@workload("LayerNorm with scale and bias", tokens_knob(16384, 1024), HIDDEN, DTYPE, _EPS)
 def _layernorm(g: GraphBuilder, tokens: int, hidden: int, dtype: str, eps: float) -> Graph:
     x = g.input("x", (tokens, hidden), dtype, mean=0.5)
     weight, bias = (g.input(name, (hidden,), dtype) for name in ("weight", "bias"))
     return g.graph(g.norm("layer_norm", x, weight, bias, eps))
 
 
-@_workload(
+@workload(
     "Token lookup, scaled, plus position embeddings",
-    _tokens(16384, 1024),
-    _HIDDEN,
-    _size("vocabulary", "Rows of the table", 128256, 8192, 101),
-    _DTYPE,
+    tokens_knob(16384, 1024),
+    HIDDEN,
+    size_knob("vocabulary", "Rows of the table", 128256, 8192, 101),
+    DTYPE,
 )
 def _embedding(g: GraphBuilder, tokens: int, hidden: int, vocabulary: int, dtype: str) -> Graph:
     table = g.input("table", (vocabulary, hidden), dtype, std=hidden**-0.5)
@@ -265,13 +202,13 @@ def _embedding(g: GraphBuilder, tokens: int, hidden: int, vocabulary: int, dtype
     return g.graph(g.apply("add", g.apply("mul", rows, hidden**0.5), g.input("positions", rows.shape, dtype)))
 
 
-@_workload(
+@workload(
     "3x3 convolution, bias, ReLU and 2x2 max pooling",
-    _size("batch", "Images", 32, 2, 1),
-    _size("channels", "Input channels", 64, 32, 5),
-    _size("filters", "Output channels", 128, 32, 9),
-    _size("size", "Height and width", 56, 56, 11),
-    _DTYPE,
+    size_knob("batch", "Images", 32, 2, 1),
+    size_knob("channels", "Input channels", 64, 32, 5),
+    size_knob("filters", "Output channels", 128, 32, 9),
+    size_knob("size", "Height and width", 56, 56, 11),
+    DTYPE,
 )
 def _conv_pool(g: GraphBuilder, batch: int, channels: int, filters: int, size: int, dtype: str) -> Graph:
     x = g.input("x", (batch, channels, size, size), dtype)

@@ -1,0 +1,18 @@
+"""The built-in workloads. Each is written as model code writes it, at the widths of an 8B Llama."""
+
+from optui.bench.ir.knobs import suggest
+from optui.bench.ir.workloads import layers, serving, training  # noqa: F401 (they register their workloads)
+from optui.bench.ir.workloads.definition import WORKLOADS, Workload
+from optui.errors import OptuiError
+
+__all__ = ["WORKLOADS", "Workload", "built_in", "is_file"]
+
+
+def is_file(name: str) -> bool:
+    return name.endswith(".py")
+
+
+def built_in(name: str) -> Workload:
+    if (key := name.lower().replace("-", "_")) not in WORKLOADS:
+        raise OptuiError(f"No workload is named {name}. {suggest(name, list(WORKLOADS))} Or give a .py file.")
+    return WORKLOADS[key]
