@@ -2,14 +2,17 @@
 
     python benchmarks/gpu_bench.py [--json FILE] [WORKLOAD...]
 
-It needs this checkout, torch and Triton, and nothing else. Tuning gives way so that it ends within
---seconds. It exits with 1 if a kernel is wrong or fails, and with 2 if a target is missed or not measured.
+It needs this checkout, torch and Triton, and transformers for the patched model. Tuning gives way first,
+and then whole cases, so that it ends within --seconds.
+It exits with 1 if a kernel is wrong or fails, and with 2 if a target is missed or not measured.
 """
 
 import argparse
+import importlib.util
 import json
 import os
 import random
+import runpy
 import sys
 import tempfile
 import time
@@ -18,45 +21,16 @@ from statistics import geometric_mean, median
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
+from benchmarks.gpu_cases import CASES, DECODE, MEMORY_BOUND, MODEL, MODEL_TOKENS
+from optui.bench.exporting import unmeasured_module
 from optui.bench.ir.arms import arms_on
 from optui.bench.ir.cost import least_bytes, matrix_flops
 from optui.bench.ir.workloads import built_in
-from optui.bench.preview import preview
 from optui.errors import OptuiError
 
-MEMORY_BOUND = ("add_rmsnorm", "swiglu", "rotary", "masked_softmax", "reduce_all")
-ROUNDS = 9
-SECONDS_TO_MEASURE = 22
-"""Kept back from tuning for each workload still to come: mostly torch.compile's share."""
-
-
-def grid(names, *rows):
-    return [dict(zip(names.split(), map(str, row), strict=True)) for row in rows]
-
-
-FLAT = grid("block warps", (1024, 4), (4096, 8), (2048, 8), (4096, 4), (512, 2))
-ROWS = grid("block_rows warps", (1, 4), (1, 8), (2, 8), (1, 2), (1, 16), (4, 8), (4, 4))
-MATMUL = grid(
-    "block_m block_n block_k warps stages",
-    (128, 256, 64, 8, 4),
-    (128, 128, 64, 4, 3),
-    (256, 128, 64, 8, 4),
-    (128, 128, 64, 8, 3),
-    (128, 128, 64, 4, 5),
-)
-ATTENTION = grid(
-    "block_m block_n warps stages", (128, 64, 8, 3), (128, 128, 8, 2), (64, 64, 4, 3), (64, 64, 4, 2)
-)
-CANDIDATES = {
-    "add_rmsnorm": ROWS,
-    "swiglu": FLAT,
-    "rotary": FLAT,
-    "masked_softmax": ROWS,
-    "reduce_all": ROWS,
-    "matmul_gelu": MATMUL,
-    "attention": ATTENTION,
-    "mlp": MATMUL,
-}
+ROUNDS = 7
+SECONDS_TO_MEASURE = 15
+"""Kept back for each memory-bound case still to come: mostly torch.compile's share."""
 
 
 def interleaved(session, entries, rounds):
@@ -77,10 +51,10 @@ def checked(session, arm, knobs):
         return {"correct": None, "problem": describe_failure(error)}
 
 
-def tune(session, name, deadline):
+def tune(session, case, deadline):
     """The best knobs found, how many were tried, and those that gave wrong results."""
     entries, wrong, tried = {0: ("fused", {})}, [], 0
-    for knobs in CANDIDATES.get(name, ()):
+    for knobs in MEMORY_BOUND[case]:
         if time.monotonic() > deadline:
             break
         tried += 1
@@ -95,30 +69,54 @@ def tune(session, name, deadline):
     return entries[min(samples, key=lambda key: median(samples[key]))][1], tried, wrong
 
 
-def measure(session, name, seconds_to_tune):
-    device = session.device.name
-    graph = preview(session.workload, {}, device).graph
-    entries = {arm: (arm, {}) for arm in arms_on(device, has_kernel=False)}
-    arms = {arm: dict(checked(session, arm, {})) for arm in entries}
+def measure(session, case, seconds_to_tune):
+    device, workload = session.device.name, session.workload
+    graph = workload.graph(workload.configure(case.knobs, device)[0])
+    wanted = [
+        arm for arm in arms_on(device, False) if case in MEMORY_BOUND or arm in ("eager", "fused", "best")
+    ]
+    entries = {arm: (arm, case.knobs) for arm in wanted}
+    arms = {arm: dict(checked(session, *entry)) for arm, entry in entries.items()}
     result = {"arms": arms, "bytes": least_bytes(graph), "flops": matrix_flops(graph), "wrong_knobs": []}
     if not session.device.accelerated:
         return result
-    if arms["fused"]["correct"]:
+    if case in MEMORY_BOUND and arms["fused"]["correct"]:
         knobs, result["tried"], result["wrong_knobs"] = tune(
-            session, name, time.monotonic() + seconds_to_tune
+            session, case, time.monotonic() + seconds_to_tune
         )
         # Measured again below: the best of several noisy figures flatters itself.
-        entries["tuned"], arms["tuned"] = (
-            ("fused", knobs),
-            checked(session, "fused", knobs) | {"knobs": knobs},
-        )
+        entries["tuned"] = "fused", knobs
+        arms["tuned"] = checked(session, "fused", knobs) | {"knobs": knobs}
     right = {arm: entry for arm, entry in entries.items() if arms[arm]["correct"]}
     for arm, samples in interleaved(session, right, ROUNDS).items():
         arms[arm] |= {"median_us": median(samples), "samples_us": samples}
     return result
 
 
-def show(name, result):
+def measure_model(device, folder, sizes=MODEL, tokens=MODEL_TOKENS):
+    """As examples/patch_model.py does it, with the default kernels."""
+    import torch
+
+    example = runpy.run_path(str(Path(__file__).resolve().parents[1] / "examples" / "patch_model.py"))
+    with torch.device(device.place):
+        model, ids = example["random_model"]("qwen2", **sizes).bfloat16(), torch.randint(256, tokens)
+    modules = {}
+    for name, (workload, knobs) in example["exports_for"](model.config, ids.numel()).items():
+        texts = {knob: str(value) for knob, value in knobs.items()}
+        path = Path(folder) / f"{name}.py"
+        path.write_text(unmeasured_module(built_in(workload), texts, "cuda", "fused").text, encoding="utf-8")
+        modules[name] = example["load"](path)
+    errors, times = example["compare"](model.eval(), modules, ids)
+    print(f"patched model: errors {errors}, milliseconds {times}", flush=True)
+    is_right = errors["patched"] <= 2 * errors["original"]
+    return {
+        "correct": is_right,
+        "speedup": times["original"] / times["patched"] if times and is_right else None,
+    }
+
+
+def show(case, result):
+    print(case)
     for arm, facts in result["arms"].items():
         line = facts["problem"] or f"error {facts['max_error']:.1e}"
         if us := facts.get("median_us"):
@@ -128,42 +126,75 @@ def show(name, result):
                 else f"{result['bytes'] / us / 1e3:6.0f} GB/s"
             )
             spread = f"{min(facts['samples_us']):.1f}..{max(facts['samples_us']):.1f}"
-            line = f"{us:9.1f} us ({spread}) {rate}  {line}  {facts.get('knobs') or ''}"
-        print(f"{name:15} {arm:9} {line}", flush=True)
+            line = (
+                f"{us:9.1f} us ({spread}) {rate}  {line}  {facts.get('knobs') or facts.get('chosen') or ''}"
+            )
+        print(f"  {arm:9} {line}", *facts.get("remarks", ()), flush=True)
 
 
-def targets(results, copy_gb_per_s, arm):
+def targets(report, cases):
     """Each target's name, the figure reached (None if it was not measured), and the least that meets it."""
 
-    def us(name, of):
-        return results.get(name, {}).get("arms", {}).get(of, {}).get("median_us")
+    def us(case, arm):
+        return report["workloads"].get(str(case), {}).get("arms", {}).get(arm, {}).get("median_us")
 
-    def speedup(names, over):
-        pairs = [(us(name, over), us(name, arm)) for name in names]
+    def speedup(among, arm, over):
+        pairs = [(us(case, over), us(case, arm)) for case in among]
         return geometric_mean(slow / fast for slow, fast in pairs) if all(map(all, pairs)) else None
 
-    rows = []
-    for name in MEMORY_BOUND:
-        time_us = us(name, arm)
-        share = results[name]["bytes"] / time_us / 1e3 / copy_gb_per_s if time_us else None
-        rows.append((f"{name}: share of copy bandwidth", share, 0.85))
-    return [
-        *rows,
-        ("memory-bound: geometric mean over eager", speedup(MEMORY_BOUND, "eager"), 3.0),
-        ("memory-bound: geometric mean over torch.compile", speedup(MEMORY_BOUND, "compiled"), 1.0),
-        ("matmul_gelu: over eager", speedup(["matmul_gelu"], "eager"), 0.9),
-        ("attention: over eager", speedup(["attention"], "eager"), 0.7),
+    def share_of_copy(case, arm):
+        time_us = us(case, arm)
+        return time_us and report["workloads"][str(case)]["bytes"] / time_us / 1e3 / report["copy_gb_per_s"]
+
+    bound = [case for case in cases if case in MEMORY_BOUND]
+    rows = [(f"{case}: share of copy", share_of_copy(case, "tuned"), 0.9) for case in bound]
+    if bound:
+        rows.append(
+            ("memory-bound: geometric mean over torch.compile", speedup(bound, "tuned", "compiled"), 1.1)
+        )
+    rows += [
+        (f"{case}: share of copy", share_of_copy(case, "best"), 0.75) for case in cases if case in DECODE
     ]
+    rows += [(f"{case}: best over eager", speedup([case], "best", "eager"), 0.97) for case in cases]
+    if "model" in report:
+        rows.append(("the patched model over the original", report["model"].get("speedup"), 1.15))
+    return rows
+
+
+def measure_cases(device, cases, deadline, folder, report):
+    from optui.bench.worker.session import Session
+
+    for place, case in enumerate(cases):
+        # The memory-bound cases come last, and the others leave them their time.
+        to_come = sum(later in MEMORY_BOUND for later in cases[place + 1 :])
+        spare = (
+            deadline - time.monotonic() - SECONDS_TO_MEASURE * (1 if case in MEMORY_BOUND else to_come + 1)
+        )
+        if spare < 0:
+            print(f"{case}: skipped, for lack of time")
+            continue
+        session = Session(case.workload, device, folder)
+        report["versions"] = session.describe()["versions"]
+        try:
+            result = measure(session, case, (spare - SECONDS_TO_MEASURE * to_come) / (to_come + 1))
+        except RuntimeError as error:  # What has been measured so far is still worth reporting.
+            result = {"arms": {"all": {"correct": None, "problem": str(error)}}, "wrong_knobs": []}
+        report["workloads"][str(case)] = result
+        show(case, result)
+        session.release()
+        if not session.recover(out_of_memory=False):
+            print("The device has faulted, so nothing more can be measured.")
+            break
 
 
 def run(device, names, seconds, folder):
-    """The whole report, and the exit status."""
+    """The whole report, and the exit status. With no `names`, every case and the patched model."""
     import torch
 
-    from optui.bench.worker.session import Session
-
-    started, results = time.monotonic(), {}
-    report = {"device": device.describe()["title"], "workloads": results}
+    started = time.monotonic()
+    cases = [case for case in CASES if case.workload in (names or [case.workload])]
+    cases = [case for case in cases if device.accelerated or not case.changes]
+    report = {"device": device.describe()["title"], "workloads": {}}
     if device.accelerated:
         report["copy_gb_per_s"] = device.copy_bandwidth()
         report["bf16_tflop_per_s"] = device.matmul_rate(torch.bfloat16)
@@ -171,40 +202,34 @@ def run(device, names, seconds, folder):
             f"{report['device']}: copy {report['copy_gb_per_s']:.0f} GB/s, "
             f"bf16 matmul {report['bf16_tflop_per_s']:.0f} TFLOP/s"
         )
-    for place, name in enumerate(names):
-        left = seconds - (time.monotonic() - started)
-        if left < SECONDS_TO_MEASURE:
-            print(f"{name}: skipped, for lack of time")
-            continue
-        session = Session(name, device, folder)
-        report["versions"] = session.describe()["versions"]
+    if device.name == "cuda" and not names:
+        report["model"] = {"problem": "transformers is not installed"}
         try:
-            results[name] = measure(session, name, left / (len(names) - place) - SECONDS_TO_MEASURE)
-        except RuntimeError as error:  # What has been measured so far is still worth reporting.
-            results[name] = {"arms": {"all": {"correct": None, "problem": str(error)}}, "wrong_knobs": []}
-        show(name, results[name])
-        session.release()
-        if not session.recover(out_of_memory=False):
-            print("The device has faulted, so nothing more can be measured.")
-            break
-    status = 2 if len(results) < len(names) else 0
+            if importlib.util.find_spec("transformers"):
+                report["model"] = measure_model(device, folder)
+        except Exception as error:
+            report["model"] = {"correct": False, "problem": repr(error)}
+        if "problem" in report["model"]:
+            print(f"patched model: {report['model']['problem']}")
+    measure_cases(device, cases, started + seconds, folder, report)
+    status = 2 if len(report["workloads"]) < len(cases) else 0
     if device.accelerated:
         report["targets"] = []
-        print(f"\n{'':50} default   tuned  target")
-        default, tuned = (targets(results, report["copy_gb_per_s"], arm) for arm in ("fused", "tuned"))
-        for (title, untuned, _), (_, figure, least) in zip(default, tuned, strict=True):
-            met = figure is not None and figure >= least
-            verdict = "met" if met else "MISSED"
-            if figure is None:
-                verdict = "not measured"
-            figures = "".join(f"{value:8.3f}" if value else f"{'-':>8}" for value in (untuned, figure, least))
-            print(f"{title:50}{figures}  {verdict}")
-            report["targets"].append({"target": title, "default": untuned, "tuned": figure, "least": least})
-            if not met:
+        print("\n  figure  target")
+        for title, figure, least in targets(report, cases):
+            verdict = "not measured" if figure is None else "met" if figure >= least else "MISSED"
+            print(f"{'-' if figure is None else f'{figure:.3f}':>8}{least:8.3f}  {verdict:13}{title}")
+            report["targets"].append({"target": title, "figure": figure, "least": least})
+            if verdict != "met":
                 status = 2
-    for result in results.values():
-        if result["wrong_knobs"] or any(not facts["correct"] for facts in result["arms"].values()):
+    for result in report["workloads"].values():
+        # A candidate that best left out was wrong or failed.
+        if result["wrong_knobs"] or any(
+            not arm["correct"] or arm.get("remarks") for arm in result["arms"].values()
+        ):
             status = 1
+    if report.get("model", {}).get("correct") is False:
+        status = 1
     report["seconds"] = time.monotonic() - started
     print(f"Took {report['seconds']:.0f} s.")
     return report, status
@@ -212,7 +237,7 @@ def run(device, names, seconds, folder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("workloads", nargs="*", default=list(CANDIDATES))
+    parser.add_argument("workloads", nargs="*", help="only the cases of these")
     parser.add_argument("--device", choices=["cuda", "npu", "interpret"], default="cuda")
     parser.add_argument("--seconds", type=float, default=420)
     parser.add_argument("--json", type=Path, help="also save every figure here")

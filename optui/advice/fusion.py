@@ -25,6 +25,7 @@ from optui.profile.tasks import where
 _FEWEST_REPEATS = 6
 _MOST_SEQUENCES = 5
 _FEWEST_FOR_A_LOOP = 10
+_SEQUENCE_FIELDS = ("name", "type", "core", "input_shapes", "input_dtypes", "output_shapes", "output_dtypes")
 _ARITHMETIC = r"(?:(?:add|sub|mul|div|sqrt|pow|clamp|lerp|addcmul|addcdiv) )"
 _UPDATE = rf"{_ARITHMETIC}{{40,}}|(?:mul )*(?:lerp|add) (?:mul )*(?:addcmul )+{_ARITHMETIC}*addcdiv "
 """No layer has so long a run of plain arithmetic. The second form is Adam's, however few its kernels."""
@@ -112,9 +113,8 @@ def _sequence(subject: AdviceInput, runs: Sequence[LightRun], chain: NamedChain 
         return
     typical = max(range(len(runs)), key=lambda position: times[position].sum())
     example = FrameTable((), frame, runs[typical].rows[0])
-    tasks = tuple(
-        example.records(keys=("name", "type", "core", "input_shapes", "input_dtypes", "output_shapes"))
-    )
+    records = example.records(keys=_SEQUENCE_FIELDS)
+    tasks = tuple(task | {"kind": kind} for task, kind in zip(records, runs[typical].kinds, strict=True))
     steps = " → ".join(task["type"].removeprefix("aten::") for task in tasks[:10]) + " → …" * (
         len(tasks) > 10
     )

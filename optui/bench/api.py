@@ -24,7 +24,7 @@ from optui.bench.ir.arms import ACCELERATORS, GENERATED, TIMED, acts_on, arms_on
 from optui.bench.ir.cost import LeastWork, least_work
 from optui.bench.ir.graph import CONTRACTIONS, Graph
 from optui.bench.ir.knobs import Knob
-from optui.bench.ir.workloads import Workload, built_in, is_file
+from optui.bench.ir.workloads import Workload, is_file
 from optui.bench.job import BenchJob, checked
 from optui.bench.notes import device_notes, result_notes
 from optui.bench.preview import knob_notes, preview, torch_note
@@ -83,6 +83,7 @@ class Bench:
             job.timeout,
             self._cancelled,
             self._listener.line_logged,
+            job.chain.to_json() if job.chain else None,
         )
 
     def cancel(self, *, interrupted: bool = False) -> None:
@@ -94,7 +95,7 @@ class Bench:
     def describe(self, traced: bool = True) -> WorkloadDescription:
         """Starts no worker for a built-in workload. A user's file is run, and `traced` for its graph."""
         if not is_file(self.job.workload):
-            workload = built_in(self.job.workload)
+            workload = self.job.built_workload()
             return WorkloadDescription(
                 workload, workload.graph(workload.configure(self.job.knobs, self.job.device)[0])
             )
@@ -161,7 +162,7 @@ class Bench:
             except NoTorchError:
                 if is_file(job.workload) or job.device != "auto":
                     raise
-        return unmeasured_module(built_in(job.workload), job.knobs, job.device, arm)
+        return unmeasured_module(job.built_workload(), job.knobs, job.device, arm, job.notes)
 
     def _export_in_worker(self, workload: Workload, device: DeviceInfo, arm: str) -> ExportedModule:
         knobs, remark = self.job.knobs, NOT_MEASURED
@@ -176,7 +177,7 @@ class Bench:
         elif arm == "best":
             arm = "fused"
         self._listener.step_started("Writing the module")
-        remarks = [remark, settings_remark(workload, knobs, device.name)]
+        remarks = [remark, settings_remark(workload, knobs, device.name), *self.job.notes]
         text, takes = self._worker.ask("export", arm=arm, changes=knobs, remarks=remarks)
         return ExportedModule(text, (takes, remark))
 
@@ -193,7 +194,7 @@ class Bench:
                 raise failure(_with_last_lines(error)) from None
             facts = answer.pop("workload")
             facts["own_knobs"] = msgspec.convert(facts["own_knobs"], tuple[Knob, ...])
-            workload = Workload(**facts) if is_file(self.job.workload) else built_in(self.job.workload)
+            workload = Workload(**facts) if is_file(self.job.workload) else self.job.built_workload()
             device = msgspec.convert(answer, DeviceInfo)
             workload.configure(self.job.knobs, device.name)
             yield workload, self._without_bf16(workload, device) if lacks_bf16(device.generation) else device
@@ -312,6 +313,8 @@ class Bench:
         if is_file(job.workload):
             with suppress(OSError):
                 details["file"] = hashlib.sha256(Path(job.workload).read_bytes()).hexdigest()
+        elif job.chain:
+            details["file"] = hashlib.sha256(repr(job.chain).encode()).hexdigest()
         else:
             details["file"] = False  # As stored sweeps have it.
         words = [

@@ -66,9 +66,10 @@ class WorkerClient:
         timeout: float,
         cancelled: threading.Event,
         log: Callable[[str], None],
+        chain: Mapping[str, Any] | None = None,
     ) -> None:
         cache = platformdirs.user_cache_path("optui") / "kernels"
-        self._opening = {"workload": workload, "device": device, "cache": str(cache)}
+        self._opening = {"workload": workload, "device": device, "cache": str(cache), "chain": chain}
         # Triton reads this once, as it is imported, so the interpreter needs a process of its own.
         edits = {**environment, "TRITON_INTERPRET": "1" if device == "interpret" else None}
         merged = {"PYTHONUNBUFFERED": "1", **os.environ, **edits}

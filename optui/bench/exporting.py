@@ -21,7 +21,7 @@ class ExportedModule(NamedTuple):
 def settings_remark(workload: Workload, knobs: Mapping[str, str], device: str) -> str:
     own = {knob.name: knob.default_on(device) for knob in workload.own_knobs} | dict(knobs)
     words = " ".join(f"{name}={text}" for name, text in own.items())
-    return f"The tiles were chosen for {words or 'the shapes of inputs()'}."
+    return f"It was made for {words or 'the shapes of inputs()'}."
 
 
 def measured_remark(arm: str, chosen: str | None, device: str) -> str:
@@ -32,10 +32,12 @@ def measured_remark(arm: str, chosen: str | None, device: str) -> str:
     return f"The {arm} arm was checked on {device}, and was not timed."
 
 
-def unmeasured_module(workload: Workload, knobs: Mapping[str, str], device: str, arm: str) -> ExportedModule:
+def unmeasured_module(
+    workload: Workload, knobs: Mapping[str, str], device: str, arm: str, notes: tuple[str, ...] = ()
+) -> ExportedModule:
     """Needs no torch. As with `--source`, the shapes of `auto` are an accelerator's."""
     values, settings = workload.configure(knobs, device)
-    remarks = (NOT_MEASURED, settings_remark(workload, knobs, device))
+    remarks = (NOT_MEASURED, settings_remark(workload, knobs, device), *notes)
     choice = ExportChoice(arm_settings(arm, settings.on(device, SM90_SHARED_BYTES)), remarks)
     text, takes = workload_module(workload, values, choice)
     return ExportedModule(text, (takes, NOT_MEASURED))

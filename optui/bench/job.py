@@ -7,7 +7,8 @@ import msgspec
 from msgspec.structs import replace
 
 from optui.bench.ir.arms import ARMS, DEVICES
-from optui.bench.ir.workloads import built_in, is_file
+from optui.bench.ir.workloads import Workload, built_in, is_file
+from optui.bench.ir.workloads.chain import CapturedChain
 from optui.errors import OptuiError
 
 DEFAULT_REPEAT = 9
@@ -29,6 +30,14 @@ class BenchJob(msgspec.Struct, frozen=True):
     timeout: float = DEFAULT_TIMEOUT
     """Seconds for one step, such as building and checking one arm."""
     trace_folder: str | None = None
+    chain: CapturedChain | None = None
+    """What the workload `chain` stands for."""
+    notes: tuple[str, ...] = ()
+    """Where the workload came from, and what was assumed about it."""
+
+    def built_workload(self) -> Workload:
+        """For all but a user's file, which only the worker can read."""
+        return self.chain.workload() if self.chain else built_in(self.workload)
 
 
 def checked(job: BenchJob) -> BenchJob:
@@ -44,7 +53,7 @@ def checked(job: BenchJob) -> BenchJob:
         if not path.is_file():
             raise OptuiError(f"There is no file {job.workload}.")
         return replace(job, workload=str(path))
-    workload = built_in(job.workload)
+    workload = job.built_workload()
     values, _ = workload.configure(job.knobs, job.device)
     if job.device != "auto":
         workload.graph(values)

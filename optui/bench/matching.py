@@ -10,6 +10,7 @@ from typing import Any
 
 from optui.bench.ir.graph import Shape
 from optui.bench.ir.workloads import built_in
+from optui.bench.ir.workloads.chain import CapturedChain
 from optui.dtypes import find_dtype
 from optui.errors import OptuiError
 from optui.profile.shapes import parse_shapes
@@ -27,6 +28,8 @@ class WorkloadMatch:
     knobs: dict[str, str] = field(default_factory=dict)
     note: str = ""
     """What the capture does not say, and was therefore assumed."""
+    chain: CapturedChain | None = None
+    """The capture's own operators, in place of a built-in workload."""
 
 
 @dataclass(frozen=True)

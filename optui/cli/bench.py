@@ -5,23 +5,37 @@ from __future__ import annotations
 import shlex
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from optui.bench.ir.arms import ARMS, DEVICES
+from optui.cli.choosing import PATH, capture_options
 from optui.cli.output import emit, format_option
 from optui.cli.setting_options import split_assignment
 from optui.errors import OptuiError
 
 if TYPE_CHECKING:
     from optui.bench.api import Bench
+    from optui.bench.matching import WorkloadMatch
 
 _MODES = ("listing", "knobs", "plan", "source", "export", "vary", "trace_folder")
+_OF_A_CAPTURE = ("finding", "run", "rank", "step", "window", "phase", "cluster")
+
+
+def _capture_options(callback: Any) -> Any:
+    """All but --device, which here says where the bench runs."""
+    callback = capture_options(callback)
+    callback.__click_params__ = [each for each in callback.__click_params__ if each.name != "device"]
+    return callback
 
 
 @click.command("bench")
 @click.argument("workload", required=False)
+@click.option("--from", "capture", type=PATH, help="Rebuild a fusible sequence of this capture.")
+@click.option("--finding", type=click.IntRange(1), metavar="N", help="Which of its sequences.  [default: 1]")
 @click.option("--list", "listing", is_flag=True, help="List the built-in workloads.")
 @click.option("--knobs", is_flag=True, help="List the workload's knobs.")
 @click.option("--plan", is_flag=True, help="Show the fused groups, and run nothing.")
@@ -41,11 +55,12 @@ _MODES = ("listing", "knobs", "plan", "source", "export", "vary", "trace_folder"
 @click.option("--timeout", type=float, metavar="S", help="Fail an arm that takes longer.  [default: 600]")
 @click.option("--trace", "trace_folder", metavar="DIR", help="Also write a profiler trace under this folder.")
 @click.option("--show-log", is_flag=True, help="Pass the worker's output on to standard error.")
+@_capture_options
 @format_option
 def command(workload: str | None, output_format: str, **options: Any) -> None:
     """Fuse a workload, generate its kernels, check them and time them.
 
-    WORKLOAD is a name from --list, or a .py file of your own.
+    WORKLOAD is a name from --list, or a .py file of your own. --from takes its place.
     """
     from optui.bench.results import workloads_table
 
@@ -56,21 +71,56 @@ def command(workload: str | None, output_format: str, **options: Any) -> None:
         raise OptuiError("--budget and --fresh go with --vary.")
     if options["listing"]:
         emit(workloads_table(), output_format)
-    elif workload is None:
-        raise OptuiError("Name a workload or a .py file. `optui bench --list` shows the workloads.")
-    elif options["knobs"] or options["plan"] or options["source"]:
-        _show(_bench(workload, options), options, output_format)
+        return
+    bench = _bench(_chosen(workload, options), options)
+    if options["knobs"] or options["plan"] or options["source"]:
+        _show(bench, options, output_format)
     elif options["export"] is not None:
-        _export(_bench(workload, options), options["export"], output_format)
+        _export(bench, options["export"], output_format)
     else:
-        _measure(_bench(workload, options), options, output_format)
+        _measure(bench, options, output_format)
+
+
+def _chosen(workload: str | None, options: dict[str, Any]) -> WorkloadMatch:
+    from optui.bench.matching import WorkloadMatch
+
+    if options["capture"]:
+        if workload:
+            raise OptuiError("Give either a workload or --from.")
+        return _from_capture(options["capture"], options)
+    if given := [name for name in _OF_A_CAPTURE if options[name] is not None]:
+        raise OptuiError(f"--{given[0]} goes with --from.")
+    if workload is None:
+        raise OptuiError("Name a workload or a .py file. `optui bench --list` shows the workloads.")
+    return WorkloadMatch(workload)
+
+
+def _from_capture(path: Path, options: dict[str, Any]) -> WorkloadMatch:
+    from optui.api.advising import advice
+    from optui.bench.rebuilding import workload_for
+    from optui.cli.opening import chosen_run, showing_progress
+    from optui.output.text import plural
+
+    run = chosen_run(path, options | {"device": None})
+    with showing_progress(run):
+        findings = [row["source"] for row in advice(run, run.chip(None), {}).records(keys=("source",))]
+    sequences, number = [finding for finding in findings if finding.sequence], options["finding"] or 1
+    if not sequences:
+        raise OptuiError(f"`optui advise` finds no fusible sequence in {path}.")
+    if number > len(sequences):
+        raise OptuiError(
+            f"There is no finding {number}: {path} has {plural(len(sequences), 'fusible sequence')}."
+        )
+    finding = sequences[number - 1]
+    match = workload_for(finding.sequence)
+    return replace(match, note=f"Sequence {number} of {len(sequences)}: {finding.finding} {match.note}")
 
 
 def _assignments(texts: Sequence[str], option: str) -> dict[str, str]:
     return dict(split_assignment(text, option) for text in texts)
 
 
-def _bench(workload: str, options: dict[str, Any]) -> Bench:
+def _bench(match: WorkloadMatch, options: dict[str, Any]) -> Bench:
     from optui.bench.api import Bench, BenchListener
     from optui.bench.job import BenchJob
     from optui.cli.trial_printer import TrialPrinter
@@ -85,8 +135,10 @@ def _bench(workload: str, options: dict[str, Any]) -> Bench:
 
     keys = ("device", "python", "arms", "repeat", "timeout", "trace_folder")
     job = BenchJob(
-        workload,
-        knobs=_assignments(options["assignments"], "--set"),
+        match.workload,
+        chain=match.chain,
+        notes=(match.note,) if match.note else (),
+        knobs=match.knobs | _assignments(options["assignments"], "--set"),
         environment={**_assignments(options["variables"], "--env")},
         **{key: options[key] for key in keys if options[key] is not None},
     )
@@ -96,21 +148,23 @@ def _bench(workload: str, options: dict[str, Any]) -> Bench:
 def _show(bench: Bench, options: dict[str, Any], output_format: str) -> None:
     from optui.bench.preview import preview, source_text, torch_note
     from optui.bench.results import groups_table, knobs_table
-    from optui.output.text import plural
+    from optui.output.text import plural, visible
 
     job = bench.job
     workload, graph, problem = bench.describe(traced=not options["knobs"])
     if problem:
         raise OptuiError(problem)
     if options["knobs"]:
-        emit(knobs_table(workload, job.device), output_format)
+        emit(knobs_table(workload, job.device).with_notes(*job.notes), output_format)
         return
     program = preview(workload, job.knobs, job.device, "unfused" if "unfused" in job.arms else "fused", graph)
     if options["source"]:
         click.echo(source_text(program), nl=False)
+        for note in job.notes:
+            click.echo(visible(note), err=True)
         return
     total = f"{plural(program.launches, 'kernel')}, and {program.workspace.size:,} bytes of workspace."
-    emit(groups_table(program).with_notes(total, *torch_note(program)), output_format)
+    emit(groups_table(program).with_notes(*job.notes, total, *torch_note(program)), output_format)
 
 
 def _export(bench: Bench, name: str, output_format: str) -> None:
@@ -123,7 +177,7 @@ def _export(bench: Bench, name: str, output_format: str) -> None:
         raise OptuiError(f"Nothing was exported to {name}. {error}") from None
     module = bench.export()
     write_new_file(path, lambda out: out.write(module.text))
-    notes = [*module.notes, f"To test it, run: python {shlex.quote(str(path))}"]
+    notes = [*bench.job.notes, *module.notes, f"To test it, run: python {shlex.quote(str(path))}"]
     emit(RecordTable([Column("file", "Exported")], [{"file": str(path)}], notes), output_format)
 
 
@@ -137,7 +191,8 @@ def _measure(bench: Bench, options: dict[str, Any], output_format: str) -> None:
         if space:
             _tune(bench, space, options, output_format)
         else:
-            emit(report_table(bench.run(), details=output_format in ("json", "csv")), output_format)
+            table = report_table(bench.run(), details=output_format in ("json", "csv"))
+            emit(table.with_notes(*bench.job.notes), output_format)
     if received:
         sys.exit(128 + received[0])
 
@@ -150,6 +205,6 @@ def _tune(
     experiment = bench.tune(space, options["budget"], options["fresh"])
     if experiment.trials or not experiment.error:
         notes = ["The same command goes on from there."] if experiment.resumable else []
-        emit(results_table(experiment).with_notes(*notes), output_format)
+        emit(results_table(experiment).with_notes(*bench.job.notes, *notes), output_format)
     if experiment.error:
         raise OptuiError(experiment.error)

@@ -80,8 +80,8 @@ async def test_a_finding_leads_to_its_rows_its_setting_or_the_bench(watch, demo)
         assert user.app.edits.settings["TASK_QUEUE_ENABLE"] == "2"
         await open_finding(user, "fusible-sequence")
         await user.press("w")
-        job = user.pane.setup.job
-        assert (user.pane.id, job.workload, job.knobs["tokens"]) == ("bench", "add_rmsnorm", "512")
+        await user.sees("chain on auto", "Add → Cast → Square", "Fused 1 kernel")
+        assert (user.pane.id, user.column("knob")[0], user.column("value")[0]) == ("bench", "tokens", "512")
 
 
 async def test_a_wait_and_transit_of_zero_are_not_shown_as_idle_time(watch, samples):

@@ -21,7 +21,6 @@ from optui.bench.ir.settings import BenchSettings
 from optui.bench.ir.sizes import is_fixed, usual
 from optui.bench.ir.workloads import Workload
 
-_VARYING_KNOBS = ("batch", "tokens", "queries", "keys", "m")
 _DATA_KEYS = ("mean", "std", "low", "high", "below", "zeros")
 _RANKINGS = re.compile("argmax|argmin|top_?k|sort|gate")
 _ABOUT = """
@@ -80,7 +79,7 @@ def workload_module(workload: Workload, values: Mapping[str, Any], choice: Expor
 
 
 def _general_graph(workload: Workload, values: Mapping[str, Any]) -> Graph:
-    sizes = {f"n_{name}": values[name] for name in values if name in _VARYING_KNOBS}
+    sizes = {f"n_{name}": values[name] for name in values if name in workload.varying}
     shape = values.get("shape", ())
     sizes |= {f"n_dim{dim}": size for dim, size in enumerate(shape[:-1])}
 

@@ -56,16 +56,17 @@ def _listen(requests: IO[bytes], pending: queue.SimpleQueue[bytes]) -> None:
     os._exit(0)
 
 
-def _open(workload: str, device: str, cache: str) -> Any:
+def _open(workload: str, device: str, cache: str, chain: Any = None) -> Any:
     if not importlib.util.find_spec("torch"):
         raise OptuiError(
             f"{sys.executable} {NO_TORCH} (pip install torch triton), "
             "or name a Python that has it with --python."
         )
+    from optui.bench.ir.workloads.chain import CapturedChain
     from optui.bench.worker.devices import open_device
     from optui.bench.worker.session import Session
 
-    return Session(workload, open_device(device), cache)
+    return Session(workload, open_device(device), cache, chain and CapturedChain.from_json(chain))
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -18,6 +18,7 @@ from optui.bench.ir.arms import GENERATED, arm_settings, lacks_bf16
 from optui.bench.ir.graph import Graph
 from optui.bench.ir.settings import BenchSettings
 from optui.bench.ir.workloads import built_in, is_file
+from optui.bench.ir.workloads.chain import CapturedChain
 from optui.bench.worker import probes, resources
 from optui.bench.worker.choosing import ArmMaker, FormSearch, checked_candidates, forms_on
 from optui.bench.worker.devices import BenchDevice, has_triton, require_triton
@@ -52,10 +53,15 @@ def _arm_key(arm: str, settings: BenchSettings, values: dict[str, Any]) -> str:
 
 
 class Session:
-    def __init__(self, workload: str, device: BenchDevice, folder: str | Path) -> None:
+    def __init__(
+        self, workload: str, device: BenchDevice, folder: str | Path, chain: CapturedChain | None = None
+    ) -> None:
         self.device, self.folder = device, Path(folder)
         self.file = UserFile(Path(workload), device.place) if is_file(workload) else None
-        self.workload = self.file.workload if self.file else built_in(workload)
+        if self.file:
+            self.workload = self.file.workload
+        else:
+            self.workload = chain.workload() if chain else built_in(workload)
         self._cases: dict[str, ShapedWorkload] = {}
         facts = device.describe()
         self._shared_limit, self._generation = facts["shared_limit"], facts.get("generation")

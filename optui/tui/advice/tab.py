@@ -11,7 +11,8 @@ from textual.containers import VerticalScroll
 from textual.content import Content
 from textual.widgets import Static
 
-from optui.bench.matching import match_sequence
+from optui.bench.rebuilding import workload_for
+from optui.errors import OptuiError
 from optui.output.table import RecordTable, Table, as_text
 from optui.output.text import plural
 from optui.tui.drawing import GOOD, KEY, MUTED, STRONG, line, lines
@@ -87,7 +88,7 @@ class AdviceTab(Pane):
         if finding.settings:
             stages = f" stages {as_text(finding.settings)}, ready for "
             rows.append(line((keys["stage"], KEY), stages, (keys["rerun"], KEY)))
-        if match_sequence(finding.sequence):
+        if finding.sequence:
             rows.append(line((keys["bench_row"], KEY), " opens it in the Bench tab"))
         return rows + [line(("· " + fact, MUTED)) for fact in finding.evidence]
 
@@ -111,10 +112,13 @@ class AdviceTab(Pane):
             warn(self, "This finding has no setting to stage.")
 
     def action_bench(self) -> None:
-        if self.finding and (found := match_sequence(self.finding.sequence)):
-            self.post_message(BenchRequested(found))
-        else:
-            warn(self, "No built-in workload matches this finding. See docs/bench.md for your own.")
+        if not (self.finding and self.finding.sequence):
+            warn(self, "This finding is no fusible sequence. See docs/bench.md for a workload of your own.")
+            return
+        try:
+            self.post_message(BenchRequested(workload_for(self.finding.sequence)))
+        except OptuiError as error:
+            warn(self, str(error))
 
     def action_open(self) -> None:
         if not ((finding := self.finding) and (run := self.navigator.shown)):

@@ -92,7 +92,7 @@ class BenchTab(Pane):
         self.runs: list[BenchRun] = []
         self._sweep: Experiment | None = None
         self._under_way: BenchJob | None = None
-        self._problem = self._assumed = ""
+        self._problem = ""
         self._exported: tuple[str, ...] = ()
         self._drawn_setup: object = None
         self._plan = FusionPlan([], line())
@@ -196,7 +196,7 @@ class BenchTab(Pane):
             own = results_table(self._sweep).notes
         elif self.runs:
             own = self.runs[-1].report.notes
-        return [note for note in (self._problem, self._assumed, *self._exported, *own) if note]
+        return [note for note in (self._problem, *self.setup.job.notes, *self._exported, *own) if note]
 
     def exportable(self) -> Table | None:
         if self._sweep:
@@ -207,11 +207,10 @@ class BenchTab(Pane):
         return self._plan.source.plain
 
     def on_bench_requested(self, request: BenchRequested) -> None:
-        """Open a workload at the shapes of a capture's operator."""
+        """Open a workload at the shapes of a capture's operator, or a capture's own chain."""
         match = request.match
-        if self._switch(WORKLOADS[match.workload], match.workload):
-            self._assumed = match.note
-            self._change(knobs=match.knobs)
+        if self._switch(match.chain.workload() if match.chain else WORKLOADS[match.workload], match.workload):
+            self._change(knobs=match.knobs, chain=match.chain, notes=(match.note,))
 
     def _switch(self, workload: Workload, name: str, traced: Graph | None = None) -> bool:
         if self._under_way:
@@ -220,9 +219,8 @@ class BenchTab(Pane):
             )
             return False
         self.setup.workload, self.setup.traced = workload, traced
-        self.setup.change(workload=name, knobs={})
-        self.runs, self._sweep, self._problem, self._assumed = [], None, "", ""
-        self._exported = ()
+        self.setup.change(workload=name, knobs={}, chain=None, notes=())
+        self.runs, self._sweep, self._problem, self._exported = [], None, "", ()
         self.sync()
         return True
 
@@ -328,7 +326,9 @@ class BenchTab(Pane):
                 ask(
                     self.app,
                     prompt,
-                    lambda path: self._trace_file(replace(self.setup.job, workload=path, knobs={})),
+                    lambda path: self._trace_file(
+                        replace(self.setup.job, workload=path, knobs={}, chain=None, notes=())
+                    ),
                 )
 
         choices: list[tuple[str, str, str | None]] = [

@@ -25,6 +25,8 @@ class Workload:
     """None for a user's file, whose graph only the worker can trace."""
     has_kernel: bool = False
     """Whether a user's file brings a kernel of its own."""
+    varying: tuple[str, ...] = ("batch", "tokens", "queries", "keys", "m")
+    """The knobs whose sizes an export leaves free."""
 
     @property
     def knobs(self) -> tuple[Knob, ...]:

@@ -1,0 +1,121 @@
+"""A chain of operators that was rebuilt from a capture, as a workload whose sizes and constants are knobs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from optui.bench.ir.builder import GraphBuilder
+from optui.bench.ir.graph import REDUCTIONS, Graph, Node, Shape
+from optui.bench.ir.knobs import Knob
+from optui.bench.ir.workloads.definition import Workload
+
+CHAIN = "chain"
+DimKnobs = tuple[str | None, ...]
+"""For each dim of a tensor, the knob that sets its size."""
+
+_IN_INTERPRETER = {"batch": 2, "heads": 2, "tokens": 7, "keys": 70}
+_CONSTANT_KEYS = ("value", "eps", "exponent")
+
+
+@dataclass(frozen=True)
+class CapturedChain:
+    description: str
+    graph: Graph
+    """At the captured shapes. A node whose number the capture does not give names a `knob`."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {"description": self.description, "graph": self.graph.to_json()}
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> CapturedChain:
+        return cls(data["description"], Graph.from_json(data["graph"]))
+
+    @property
+    def constants(self) -> dict[str, float]:
+        named = [node.attrs for node in self.graph.nodes if "knob" in node.attrs]
+        return {attrs["knob"]: attrs[key] for attrs in named for key in _CONSTANT_KEYS if key in attrs}
+
+    def workload(self) -> Workload:
+        dim_knobs = _dim_knobs(self.graph)
+        sizes = {
+            name: size
+            for node in self.graph.inputs
+            for name, size in zip(dim_knobs[node.id], node.shape, strict=True)
+            if name
+        }
+        knobs = [
+            Knob(
+                name,
+                "integer",
+                str(size),
+                "A size, as captured",
+                interpret_default=str(min(size, _IN_INTERPRETER[name])),
+            )
+            for name, size in sizes.items()
+        ]
+        for name, value in self.constants.items():
+            knobs.append(Knob(name, "number", repr(value), "A number that the capture does not give"))
+
+        def build(g: GraphBuilder, **values: Any) -> Graph:
+            return Graph(
+                tuple(_changed(node, dim_knobs[node.id], values) for node in self.graph.nodes),
+                self.graph.outputs,
+            )
+
+        return Workload(CHAIN, self.description, tuple(knobs), build, varying=tuple(sizes))
+
+
+def _changed(node: Node, knobs: DimKnobs, values: Mapping[str, Any]) -> Node:
+    attrs = dict(node.attrs)
+    if name := attrs.pop("knob", None):
+        attrs |= {key: values[name] for key in _CONSTANT_KEYS if key in attrs}
+    shape = tuple(values[knob] if knob else size for knob, size in zip(knobs, node.shape, strict=True))
+    return replace(node, shape=shape, attrs=attrs)
+
+
+def _dim_knobs(graph: Graph) -> dict[int, DimKnobs]:
+    """No knobs at all if some operator reshapes, cuts or joins along a dim that one would set."""
+    main = max(graph.inputs, key=lambda node: node.size).shape
+    names = _names(graph, main)
+    found: dict[int, DimKnobs] = {}
+    for node in graph.nodes:
+        sources = [found[source] for source in node.inputs]
+        if node.op == "input":
+            found[node.id] = _of_input(node.shape, main, names)
+        elif node.op in REDUCTIONS:
+            kept = [None if dim in node.attrs["dims"] else name for dim, name in enumerate(sources[0])]
+            is_gone = [dim in node.attrs["dims"] and len(node.shape) < len(kept) for dim in range(len(kept))]
+            found[node.id] = tuple(name for name, gone in zip(kept, is_gone, strict=True) if not gone)
+        else:
+            padded = [(None,) * (len(node.shape) - len(each)) + each for each in sources]
+            if node.op == "reshape" or (
+                "dim" in node.attrs and any(each[node.attrs["dim"]] for each in padded)
+            ):
+                return {each.id: (None,) * len(each.shape) for each in graph.nodes}
+            columns = ([each[dim] for each in padded if each[dim]] for dim in range(len(node.shape)))
+            found[node.id] = tuple(column[0] if column else None for column in columns)
+    return found
+
+
+def _names(graph: Graph, main: Shape) -> DimKnobs:
+    if not main:
+        return ()
+    leading = {2: ("tokens",), 3: ("batch", "tokens"), 4: ("batch", "heads", "tokens")}.get(len(main), ())
+    # What all heads share, such as a rotary embedding's angles, shows where the heads are.
+    if any(len(node.shape) == 4 and node.shape[1] > node.shape[2] == 1 < main[2] for node in graph.inputs):
+        leading = ("batch", "tokens", "heads")
+    has_scores = len(main) > 2 and any(node.op == "softmax" for node in graph.nodes)
+    return (*[None] * (len(main) - 1 - len(leading)), *leading, "keys" if has_scores else None)
+
+
+def _of_input(shape: Shape, main: Shape, names: DimKnobs) -> DimKnobs:
+    """A size of 1 is a broadcast, unless the tensor has all the rows of the largest."""
+    if len(shape) > len(main):
+        return (None,) * len(shape)
+    skipped, has_all_rows = len(main) - len(shape), shape[:-1] == main[:-1]
+    pairs = zip(shape, main[skipped:], names[skipped:], strict=True)
+    return tuple(
+        name if size == wanted and (size != 1 or has_all_rows) else None for size, wanted, name in pairs
+    )
