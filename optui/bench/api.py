@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import hashlib
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,10 +13,8 @@ from msgspec.structs import replace
 
 from optui.bench.client import Cancelled, WorkerClient, WorkerError, default_python
 from optui.bench.exporting import (
-    NOT_MEASURED,
     ExportedModule,
-    measured_remark,
-    settings_remark,
+    module_from_worker,
     unmeasured_module,
 )
 from optui.bench.ir.arms import ACCELERATORS, GENERATED, TIMED, acts_on, arms_on, lacks_bf16
@@ -25,14 +22,13 @@ from optui.bench.ir.cost import LeastWork, least_work
 from optui.bench.ir.graph import CONTRACTIONS, Graph
 from optui.bench.ir.knobs import Knob
 from optui.bench.ir.workloads import Workload, is_file
-from optui.bench.job import BenchJob, checked
+from optui.bench.job import BenchJob, checked, without_bf16
 from optui.bench.notes import device_notes, result_notes
 from optui.bench.preview import knob_notes, preview, torch_note
 from optui.bench.results import ArmResult, BenchReport, Ceilings, DeviceInfo
-from optui.bench.trials import BenchExecutor, with_timing
+from optui.bench.trials import BenchExecutor, subject_of, with_timing
 from optui.bench.worker.serve import NO_TORCH
 from optui.errors import OptuiError
-from optui.experiments.executor import Subject
 from optui.experiments.experiment import Experiment, Plan
 from optui.experiments.history import History
 from optui.experiments.leaderboard import standings
@@ -158,28 +154,13 @@ class Bench:
             try:
                 with self._opened() as (workload, device):
                     if device.name in ACCELERATORS or not workload.build:
-                        return self._export_in_worker(workload, device, arm)
+                        return module_from_worker(
+                            self._worker, self.job, workload, device, arm, self._listener.step_started
+                        )
             except NoTorchError:
                 if is_file(job.workload) or job.device != "auto":
                     raise
         return unmeasured_module(job.built_workload(), job.knobs, job.device, arm, job.notes)
-
-    def _export_in_worker(self, workload: Workload, device: DeviceInfo, arm: str) -> ExportedModule:
-        knobs, remark = self.job.knobs, NOT_MEASURED
-        if device.name in ACCELERATORS:
-            self._listener.step_started(f"Checking {arm}")
-            facts = self._worker.ask("check", arm=arm, changes=knobs)
-            if facts["problem"]:
-                raise OptuiError(f"Nothing was exported, because the {arm} arm is wrong. {facts['problem']}")
-            remark = " ".join(
-                [measured_remark(arm, facts.get("chosen"), device.title), *facts.get("remarks", ())]
-            )
-        elif arm == "best":
-            arm = "fused"
-        self._listener.step_started("Writing the module")
-        remarks = [remark, settings_remark(workload, knobs, device.name), *self.job.notes]
-        text, takes = self._worker.ask("export", arm=arm, changes=knobs, remarks=remarks)
-        return ExportedModule(text, (takes, remark))
 
     @contextmanager
     def _opened(self) -> Iterator[tuple[Workload, DeviceInfo]]:
@@ -197,17 +178,14 @@ class Bench:
             workload = Workload(**facts) if is_file(self.job.workload) else self.job.built_workload()
             device = msgspec.convert(answer, DeviceInfo)
             workload.configure(self.job.knobs, device.name)
-            yield workload, self._without_bf16(workload, device) if lacks_bf16(device.generation) else device
+            if lacks_bf16(device.generation) and (changed := without_bf16(self.job, workload)):
+                self.job = changed
+                device = replace(
+                    device, remarks=(*device.remarks, "This GPU has no bf16, so dtype=fp16 was used.")
+                )
+            yield workload, device
         finally:
             self._worker.close()
-
-    def _without_bf16(self, workload: Workload, device: DeviceInfo) -> DeviceInfo:
-        """Take fp16 where bf16 is only the default."""
-        knob = next((knob for knob in workload.own_knobs if knob.name == "dtype"), None)
-        if not knob or knob.default != "bf16" or "fp16" not in knob.choices or "dtype" in self.job.knobs:
-            return device
-        self.job = replace(self.job, knobs=self.job.knobs | {"dtype": "fp16"})
-        return replace(device, remarks=(*device.remarks, "This GPU has no bf16, so dtype=fp16 was used."))
 
     def _graph(self, workload: Workload, device: DeviceInfo) -> Graph:
         if workload.build:
@@ -302,31 +280,9 @@ class Bench:
     def _experiment(
         self, workload: Workload, device: DeviceInfo, plan: Plan, fresh: bool = False
     ) -> Experiment:
-        job = self.job
-        # A sweep may only go on if all of this is unchanged.
-        details: dict[str, object] = {
-            "workload": job.workload,
-            "knobs": job.knobs,
-            "environment": job.environment,
-        }
-        details |= {"device": device.title, "versions": device.versions}
-        if is_file(job.workload):
-            with suppress(OSError):
-                details["file"] = hashlib.sha256(Path(job.workload).read_bytes()).hexdigest()
-        elif job.chain:
-            details["file"] = hashlib.sha256(repr(job.chain).encode()).hexdigest()
-        else:
-            details["file"] = False  # As stored sweeps have it.
-        words = [
-            "bench",
-            workload.name,
-            "--device",
-            device.name,
-            *(f"--set {k}={v}" for k, v in job.knobs.items()),
-        ]
-        metric = f"μs per call of the {plan.baseline['arm']} arm" if plan.space else "μs per call"
-        subject = Subject("bench", " ".join(words), metric, details=details)
-        executor = BenchExecutor(self._worker, workload, device, job.knobs, subject)
+        executor = BenchExecutor(
+            self._worker, workload, device, self.job.knobs, subject_of(self.job, workload, device, plan)
+        )
         self._runner = Runner.start(executor, plan, self._history, fresh=fresh)
         if self._cancelled.is_set():
             self._runner.cancel()

@@ -59,7 +59,8 @@ def _words(text: object) -> list[str]:
 
 def _dtype(word: str) -> str | None:
     found = find_dtype(word)
-    return found.name if found and found.name in DTYPES else None
+    # Kernels work in fp32, which would silently lose fp64's digits.
+    return found.name if found and found.name in DTYPES.keys() - {"fp64"} else None
 
 
 def _operands(shapes: object, dtypes: object) -> list[CapturedTensor | None]:

@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, NamedTuple
 
 from optui.bench.codegen.export import ExportChoice, workload_module
-from optui.bench.ir.arms import arm_settings
+from optui.bench.ir.arms import ACCELERATORS, arm_settings
 from optui.bench.ir.settings import SM90_SHARED_BYTES
 from optui.bench.ir.workloads import Workload
+from optui.errors import OptuiError
 
-NOT_MEASURED = "No device measured these kernels, so they are the default ones and their speed is unknown."
+if TYPE_CHECKING:  # A benchmark uses this module where optui's dependencies are not installed.
+    from optui.bench.client import WorkerClient
+    from optui.bench.job import BenchJob
+    from optui.bench.results import DeviceInfo
+
+NOT_MEASURED = (
+    "There was no device to measure on, so these are the default kernels, and their speed is unknown."
+)
 
 
 class ExportedModule(NamedTuple):
@@ -41,3 +49,29 @@ def unmeasured_module(
     choice = ExportChoice(arm_settings(arm, settings.on(device, SM90_SHARED_BYTES)), remarks)
     text, takes = workload_module(workload, values, choice)
     return ExportedModule(text, (takes, NOT_MEASURED))
+
+
+def module_from_worker(
+    worker: WorkerClient,
+    job: BenchJob,
+    workload: Workload,
+    device: DeviceInfo,
+    arm: str,
+    say: Callable[[str], None],
+) -> ExportedModule:
+    """For a user's file, and on a device, where the arm is checked first."""
+    remark = NOT_MEASURED
+    if device.name in ACCELERATORS:
+        say(f"Checking {arm}")
+        facts = worker.ask("check", arm=arm, changes=job.knobs)
+        if facts["problem"]:
+            raise OptuiError(f"Nothing was exported, because the {arm} arm is wrong. {facts['problem']}")
+        remark = " ".join(
+            [measured_remark(arm, facts.get("chosen"), device.title), *facts.get("remarks", ())]
+        )
+    elif arm == "best":
+        arm = "fused"
+    say("Writing the module")
+    remarks = [remark, settings_remark(workload, job.knobs, device.name), *job.notes]
+    text, takes = worker.ask("export", arm=arm, changes=job.knobs, remarks=remarks)
+    return ExportedModule(text, (takes, *device.remarks, remark))

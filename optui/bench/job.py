@@ -58,3 +58,11 @@ def checked(job: BenchJob) -> BenchJob:
     if job.device != "auto":
         workload.graph(values)
     return replace(job, workload=workload.name)
+
+
+def without_bf16(job: BenchJob, workload: Workload) -> BenchJob | None:
+    """The job in fp16, if bf16 is only the workload's default."""
+    knob = next((knob for knob in workload.own_knobs if knob.name == "dtype"), None)
+    if not knob or knob.default != "bf16" or "fp16" not in knob.choices or "dtype" in job.knobs:
+        return None
+    return replace(job, knobs=job.knobs | {"dtype": "fp16"})

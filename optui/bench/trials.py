@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
 from statistics import median
 
 from msgspec.structs import replace
@@ -11,10 +14,12 @@ from optui.bench.client import WorkerClient, WorkerError
 from optui.bench.codegen.program import lower
 from optui.bench.ir.arms import GENERATED, arm_settings
 from optui.bench.ir.cost import LeastWork
-from optui.bench.ir.workloads import Workload
+from optui.bench.ir.workloads import Workload, is_file
+from optui.bench.job import BenchJob
 from optui.bench.results import ArmResult, DeviceInfo
 from optui.errors import OptuiError
 from optui.experiments.executor import Outcome, Settings, Subject, TrialRequest
+from optui.experiments.experiment import Plan
 from optui.experiments.leaderboard import Standing
 from optui.experiments.verdict import FEWEST_SAMPLES, compare
 
@@ -58,6 +63,32 @@ class BenchExecutor:
         except WorkerError as error:
             return Outcome(error=str(error), last_lines=error.last_lines)
         return Outcome(value=sample["time_us"], details={"host_us": sample["host_us"]})
+
+
+def subject_of(job: BenchJob, workload: Workload, device: DeviceInfo, plan: Plan) -> Subject:
+    # A sweep may only go on if all of this is unchanged.
+    details: dict[str, object] = {
+        "workload": job.workload,
+        "knobs": job.knobs,
+        "environment": job.environment,
+    }
+    details |= {"device": device.title, "versions": device.versions}
+    if is_file(job.workload):
+        with suppress(OSError):
+            details["file"] = hashlib.sha256(Path(job.workload).read_bytes()).hexdigest()
+    elif job.chain:
+        details["file"] = hashlib.sha256(repr(job.chain).encode()).hexdigest()
+    else:
+        details["file"] = False  # As stored sweeps have it.
+    words = [
+        "bench",
+        workload.name,
+        "--device",
+        device.name,
+        *(f"--set {k}={v}" for k, v in job.knobs.items()),
+    ]
+    metric = f"μs per call of the {plan.baseline['arm']} arm" if plan.space else "μs per call"
+    return Subject("bench", " ".join(words), metric, details=details)
 
 
 def with_timing(arm: ArmResult, standing: Standing, against_eager: bool, work: LeastWork) -> ArmResult:

@@ -149,6 +149,7 @@ def test_without_shapes_the_nearest_workload_stands_in_and_says_so():
         "aten::exp\naten::log",
         "aten::exp 4,-1 float\naten::log 4,0 float",
         "aten::exp 4 c10::complex<float>",
+        "aten::exp 4 double",
         "aten::add 4,3;5 float;float",
         "aten::addcmul 4 float",
         "aten::_foreach_add [4],[4]; TensorList;Scalar",

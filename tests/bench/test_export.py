@@ -173,7 +173,9 @@ def test_the_command_needs_no_torch_says_so_and_overwrites_nothing(cli, tmp_path
     result = cli("bench", "mlp", "--export", path := tmp_path / "fused.py", "--python", python)
     text = path.read_text()
     assert (
-        result.exit_code == 0 and "default ones" in result.output + result.stderr and "default ones" in text
+        result.exit_code == 0
+        and "default kernels" in result.output + result.stderr
+        and "default kernels" in " ".join(text.split())
     )
     imports = [node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Import | ast.ImportFrom)]
     packages = {ast.unparse(node).split()[1].split(".")[0] for node in imports}

@@ -12,7 +12,9 @@ _MASK_VALUE = -1000
 _MOST_FOR_ONE, _MOST_OVERALL = 12.0, 2.0
 """In units of the expected error: for any one element, and for the root mean square of all."""
 _WORKING_NOISE = 32
-"""Roundings of fp32. A kernel may add in another order than torch, and use the device's fast exp."""
+"""Roundings of fp32. A kernel may add in another order than torch."""
+_FAST_FUNCTIONS = 4
+"""In fp32, a device's fast exp and division are this many times less exact than torch's."""
 _SHORTEST_ROW = 16
 _NOISIEST = 0.1
 """Whatever eager torch's error is, a result of zeros must not pass."""
@@ -56,6 +58,8 @@ def expected_error(exact: Any, others: Sequence[Any], decided: Any, epsilon: flo
     for other in others:
         noise = noise.maximum(torch.where(counted, other.to(exact) - exact, 0).abs().nan_to_num(0, 0, 0))
     size = _typical(values).maximum(values.abs())
+    if epsilon <= torch.finfo(torch.float32).eps:
+        noise *= _FAST_FUNCTIONS
     measured = _typical(noise).maximum(noise / 2).minimum(size * _NOISIEST)
     working = min(epsilon * _WORKING_NOISE, torch.finfo(torch.float32).eps) * _WORKING_NOISE
     floor = working * size.clamp(min=least_size / 4)

@@ -66,9 +66,10 @@ class Checker:
         place = tensors_in(self._inputs)[0].device.type
         generators = [torch] if place == "cpu" else [torch, getattr(torch, place)]
         before = [each.get_rng_state() for each in generators]
-        self._function(*copied(self._inputs))
-        after = [each.get_rng_state() for each in generators]
-        return not all(map(torch.equal, before, after))
+        first = self._function(*copied(self._inputs))
+        if all(map(torch.equal, before, (each.get_rng_state() for each in generators))):
+            return False
+        return bool(changed_places([first], [self._function(*copied(self._inputs))]))
 
     def check(self, attempt: Attempt, tolerance: float = 0.0) -> tuple[float | None, str | None]:
         """The largest error on the workload's own inputs, and what is wrong on any data."""

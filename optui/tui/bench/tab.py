@@ -20,14 +20,15 @@ from optui.bench.ir.arms import DEVICES
 from optui.bench.ir.graph import Graph
 from optui.bench.ir.settings import ATB_CAVEAT
 from optui.bench.ir.workloads import WORKLOADS, Workload, is_file
-from optui.bench.job import BenchJob, checked
+from optui.bench.job import BenchJob
 from optui.bench.results import BenchReport, report_table
-from optui.errors import OptuiError, explain
+from optui.errors import explain
 from optui.experiments.experiment import Experiment
 from optui.experiments.tables import results_table
 from optui.live.latest_work import LatestWork, WorkResult
 from optui.output.table import Table
 from optui.tui.bench.exporting import SavedModule, ask_to_export
+from optui.tui.bench.questions import ask_for_value, choose_workload
 from optui.tui.bench.results import BenchRun, report_page, results_grid, runs_table
 from optui.tui.bench.setup import BenchSetup, FusionPlan, plan_fusion
 from optui.tui.dialogs.picker import Picker, choose
@@ -287,18 +288,10 @@ class BenchTab(Pane):
         ask_sweep(self.app, f"{knob.name}={','.join(knob.choices)}", tune)
 
     def action_open(self) -> None:
-        knob, value = self.setup.workload.knobs[self.grid.cursor], self.grid.cell("value")
-        if knob.choices:
-            default = knob.default_on(self.setup.device)
-            choices = [(each, "default" if each == default else "", each) for each in knob.choices]
-            choose(self.app, Picker(knob.name, choices, value), lambda text: self._set(knob.name, text))
-            return
-
-        def check(text: str) -> None:
-            self.setup.with_knob(knob.name, text)
-
-        about = [line(knob.description), line((f"It takes {knob.accepts}.", MUTED))]
-        ask(self.app, Prompt(knob.name, value, about, check), lambda text: self._set(knob.name, text))
+        knob = self.setup.workload.knobs[self.grid.cursor]
+        ask_for_value(
+            self, self.setup, knob, self.grid.cell("value"), lambda text: self._set(knob.name, text)
+        )
 
     def action_revert(self) -> None:
         self._set(self.grid.cell("knob"), None)
@@ -313,29 +306,12 @@ class BenchTab(Pane):
         self.sync()
 
     def action_workload(self) -> None:
-        def check(path: str) -> None:
-            if not is_file(path):
-                raise OptuiError("Name a .py file.")
-            checked(BenchJob(path))
+        def open_file(path: str) -> None:
+            self._trace_file(replace(self.setup.job, workload=path, knobs={}, chain=None, notes=()))
 
-        def chosen(name: str | None) -> None:
-            if name:
-                self._switch(WORKLOADS[name], name)
-            else:
-                prompt = Prompt("Your workload's .py file, which the worker runs", check=check)
-                ask(
-                    self.app,
-                    prompt,
-                    lambda path: self._trace_file(
-                        replace(self.setup.job, workload=path, knobs={}, chain=None, notes=())
-                    ),
-                )
-
-        choices: list[tuple[str, str, str | None]] = [
-            (key, each.description, key) for key, each in WORKLOADS.items()
-        ]
-        choices.append(("Your own file", "a torch function, and optionally a kernel", None))
-        choose(self.app, Picker("Workload", choices, self.setup.job.workload), chosen)
+        choose_workload(
+            self, self.setup.job.workload, lambda name: self._switch(WORKLOADS[name], name), open_file
+        )
 
     def _trace_file(self, job: BenchJob) -> None:
         self._launch(job, Bench.describe)
