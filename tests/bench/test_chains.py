@@ -7,6 +7,7 @@ import pytest
 
 from optui.advice.light_runs import kind_of
 from optui.bench.codegen.eager import torch_source
+from optui.bench.ir.builder import GraphBuilder
 from optui.bench.ir.workloads.chain import CapturedChain
 from optui.bench.rebuilding import rebuilt, workload_for
 from optui.errors import OptuiError
@@ -136,6 +137,14 @@ def test_a_number_that_the_capture_does_not_give_is_a_knob():
     workload = match.chain.workload()
     assert "eps=1e-06" in match.note
     assert "(0.25)" in torch_source(workload.graph(workload.configure({"eps": "0.25"}, "cuda")[0]))
+
+
+def test_a_size_that_is_broadcast_along_another_dim_is_no_knob():
+    g = GraphBuilder()
+    x = g.input("x", (1, 8), "fp32")
+    chain = CapturedChain("sum → sub", g.graph(g.apply("sub", x, g.reduce("sum", x, [1]))))
+    workload = chain.workload()
+    assert workload.graph(workload.configure({}, "cuda")[0]) == chain.graph
 
 
 def test_without_shapes_the_nearest_workload_stands_in_and_says_so():

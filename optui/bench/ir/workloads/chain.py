@@ -89,14 +89,27 @@ def _dim_knobs(graph: Graph) -> dict[int, DimKnobs]:
             is_gone = [dim in node.attrs["dims"] and len(node.shape) < len(kept) for dim in range(len(kept))]
             found[node.id] = tuple(name for name, gone in zip(kept, is_gone, strict=True) if not gone)
         else:
-            padded = [(None,) * (len(node.shape) - len(each)) + each for each in sources]
-            if node.op == "reshape" or (
-                "dim" in node.attrs and any(each[node.attrs["dim"]] for each in padded)
-            ):
+            knobs = _of_result(graph, node, sources)
+            if knobs is None:
                 return {each.id: (None,) * len(each.shape) for each in graph.nodes}
-            columns = ([each[dim] for each in padded if each[dim]] for dim in range(len(node.shape)))
-            found[node.id] = tuple(column[0] if column else None for column in columns)
+            found[node.id] = knobs
     return found
+
+
+def _of_result(graph: Graph, node: Node, sources: list[DimKnobs]) -> DimKnobs | None:
+    """None if the operands would no longer fit each other at another size."""
+    knobs: list[str | None] = [None] * len(node.shape)
+    for source, names in zip(node.inputs, sources, strict=True):
+        for dim in (dim for dim in range(-len(names), 0) if names[dim]):
+            is_carried = node.op != "reshape" and graph[source].shape[dim] == node.shape[dim]
+            if not is_carried or knobs[dim] not in (None, names[dim]):
+                return None
+            knobs[dim] = names[dim]
+    for source, names in zip(node.inputs, sources, strict=True):
+        pairs = zip(reversed(graph[source].shape), reversed(names), reversed(knobs), strict=False)
+        if any(knob and not name and size != 1 for size, name, knob in pairs):
+            return None
+    return tuple(knobs)
 
 
 def _names(graph: Graph, main: Shape) -> DimKnobs:
