@@ -20,6 +20,6 @@ if __name__ == "__main__":
     triton.JITFunction.run = reported
     for path in sys.argv[1:]:
         module = runpy.run_path(path)
-        for sizes in module["_TEST_SIZES"][1:]:
-            shapes = [(dtype, [sizes.get(n, n) for n in shape]) for dtype, shape, _ in module["_INPUTS"]]
-            module["_launch"](*(torch.empty(shape, dtype=dtype) for dtype, shape in shapes), **sizes)
+        sizes = module["_TEST_SIZES"][1]  # Odd sizes take the most registers.
+        shapes = [(dtype, [sizes.get(n, n) for n in shape]) for dtype, shape, _ in module["_INPUTS"]]
+        module["_launch"](*(torch.empty(shape, dtype=dtype) for dtype, shape in shapes), **sizes)

@@ -97,6 +97,7 @@ def device(torch, monkeypatch):
     monkeypatch.setattr(GridExecutor, "__call__", launch)
     monkeypatch.setattr(preparing.TorchArm, "bound_to", charged)
     monkeypatch.setattr(torch, "compile", lambda function, dynamic: function)
+    monkeypatch.setattr("optui.bench.worker.check.DATA_KINDS", {})  # They are slow, and tested elsewhere.
     monkeypatch.setattr(device, "time", time)
     monkeypatch.setattr(devices, "time", SimpleNamespace(perf_counter=lambda: device.runtime.host_us / 1e6))
     monkeypatch.setattr(device, "clear_cache", lambda: device.runtime.launch(1000))

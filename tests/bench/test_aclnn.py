@@ -94,7 +94,9 @@ def mlp(torch, kernel_folder):
     from optui.bench.worker.check import random_inputs
     from optui.bench.worker.executor import GraphOperation
 
-    graph = WORKLOADS["mlp"].graph({"tokens": 3, "hidden": 8, "intermediate": 8, "dtype": "fp32"})
+    graph = WORKLOADS["mlp"].graph(
+        {"tokens": 3, "hidden": 8, "intermediate": 8, "dtype": "fp32", "eps": 1e-5}
+    )
     return lambda **knobs: GraphOperation(graph, BenchSettings.of(**knobs), kernel_folder), random_inputs(
         graph, "cpu"
     )

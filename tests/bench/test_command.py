@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from msgspec.structs import replace
 
 from optui.bench.api import Bench, BenchListener
 from optui.bench.ir.workloads import WORKLOADS
@@ -97,7 +98,9 @@ def test_tuning_skips_what_cannot_run():
 
 @needs_torch
 def test_interpret_checks_and_never_shows_a_speed(cli_json):
-    result = cli_json("bench", "add_rmsnorm", "--device", "interpret", "--set", "hidden=77")
+    result = cli_json(
+        "bench", "add_rmsnorm", "--device", "interpret", "--set", "hidden=77", "--set", "tokens=5"
+    )
     arms = by_arm(result)
     assert {arm: row["kernels"] for arm, row in arms.items()} == {"eager": 9, "unfused": 9, "fused": 1}
     for row in arms.values():
@@ -145,12 +148,12 @@ def test_cpu_times_eager_and_compiled_and_leaves_a_trace_and_history(cli_json, t
 
 @needs_torch
 def test_the_example_files(cli_json, session):
-    small = ("--device", "interpret", "--set", "tokens=5")
+    small = ("--device", "interpret", "--set", "tokens=2")
     arms = by_arm(cli_json("bench", EXAMPLES / "bench_custom.py", *small, "--set", "vocabulary=5001"))
     assert {arm: row["correct"] for arm, row in arms.items()} == dict.fromkeys(
         ["eager", "unfused", "fused", "custom"], True
     )
-    fused = session(EXAMPLES / "bench_layer.py", "interpret").check("fused", {"tokens": "5"})
+    fused = session(EXAMPLES / "bench_layer.py", "interpret").check("fused", {"tokens": "5", "batch": "1"})
     assert (fused["correct"], fused["kernels"]) == (True, 7)
 
 
@@ -180,6 +183,7 @@ def test_a_cancelled_sweep_goes_on_where_it_stopped():
                 first.cancel()
 
     job, space = BenchJob("swiglu", "cpu", {"l2": "warm"}, arms=("eager",), repeat=3), {"tokens": ["2", "4"]}
+    job = replace(job, environment={"OMP_NUM_THREADS": "1"})  # Threads would only wait for each other.
     first = Bench(job, Impatient())
     stopped, finished = first.tune(space), Bench(job).tune(space)
     assert (stopped.state, finished.state, finished.id) == ("cancelled", "done", stopped.id)

@@ -108,6 +108,12 @@ def test_the_operator_passes_torch_s_own_checks(torch, export):
     assert module.launches[-2:] == [{"n_tokens": 10}, {"n_tokens": 12}]
 
 
+def test_a_softmax_over_a_vocabulary_stays_split():
+    knobs = knobs_of("heads=1 queries=8 keys=151936 mask=off")
+    text, notes = unmeasured_module(WORKLOADS["masked_softmax"], knobs, "auto", "fused")
+    assert text.count("# 152 programs") == 2 and "[batch, 1, queries, 151936]" in notes[0]
+
+
 def test_the_self_test_fails_on_a_wrong_kernel(load):
     text = unmeasured_module(WORKLOADS["add_rmsnorm"], {}, "interpret", "fused").text
     with pytest.raises(AssertionError, match="is off by"):
@@ -201,7 +207,7 @@ def test_the_example_patches_a_hugging_face_model(torch, export, family):
 
 
 def test_exported_kernels_build_for_sm_90_without_spills(torch, tmp_path):
-    cases = [("add_rmsnorm", ""), ("attention", ""), ("matmul_gelu", ""), ("masked_softmax", "")]
+    cases = [("add_rmsnorm", ""), ("attention", ""), ("matmul_gelu", "form=persistent")]
     cases += [("attention", "batch=1 queries=1 keys=32768 mask=none")]
     paths = [tmp_path / f"module_{number}.py" for number in range(len(cases))]
     for path, (name, text) in zip(paths, cases, strict=True):

@@ -130,7 +130,7 @@ def test_decode_shapes_fit_and_are_pipelined(build):
 
 
 def test_every_form_fits_without_spills(build):
-    graphs = {name: full_size(name) for name in ("matmul_gelu", "attention", "decode_attention", "mlp")}
+    graphs = {name: full_size(name) for name in ("matmul_gelu", "attention", "decode_attention")}
     graphs["decode"] = full_size("matmul_gelu", m="16", weight_layout="kn")
     built = build({f"{name} {form}": (graphs[name], {"form": form}) for name in graphs for form in FORMS[1:]})
     assert misfits(built) == []

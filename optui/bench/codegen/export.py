@@ -6,7 +6,7 @@ import hashlib
 import re
 import textwrap
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from string import Template
 from typing import Any
@@ -14,6 +14,7 @@ from typing import Any
 from optui.bench.codegen import eager
 from optui.bench.codegen.program import Program, lower
 from optui.bench.codegen.writer import WIDE_FROM
+from optui.bench.ir.fusion import fuse
 from optui.bench.ir.generalising import generalised, leading_dims, size_names
 from optui.bench.ir.graph import DTYPES, Graph, Node
 from optui.bench.ir.groups import RunsAs
@@ -62,6 +63,10 @@ class ExportChoice:
 
 def workload_module(workload: Workload, values: Mapping[str, Any], choice: ExportChoice) -> tuple[str, str]:
     """The module of a workload that builds its own graph, and a sentence on what its kernels take."""
+    _, groups = fuse(workload.graph(values), choice.settings)
+    if any(group.kind == "softmax_parts" for group in groups):
+        # Only a row of a known length can be split, and such a long one is a vocabulary.
+        workload = replace(workload, varying=tuple(name for name in workload.varying if name != "keys"))
     graph = _general_graph(workload, values)
     # In 16 bits the graph has all its casts, so that `eager` is right in any dtype.
     in_16_bits = {**values, "dtype": "bf16"} if values.get("dtype") == "fp32" else values
