@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.gpu_cases import CASES
 from optui.bench.exporting import unmeasured_module
 from optui.bench.ir.workloads import WORKLOADS
 from optui.errors import OptuiError
@@ -108,10 +109,20 @@ def test_the_operator_passes_torch_s_own_checks(torch, export):
     assert module.launches[-2:] == [{"n_tokens": 10}, {"n_tokens": 12}]
 
 
-def test_a_softmax_over_a_vocabulary_stays_split():
+def test_a_softmax_over_a_vocabulary_stays_split(export, monkeypatch):
     knobs = knobs_of("heads=1 queries=8 keys=151936 mask=off")
     text, notes = unmeasured_module(WORKLOADS["masked_softmax"], knobs, "auto", "fused")
     assert text.count("# 152 programs") == 2 and "[batch, 1, queries, 151936]" in notes[0]
+    monkeypatch.setattr("optui.bench.ir.splitting.ENOUGH_PROGRAMS", 4)
+    export("masked_softmax", "heads=1 queries=2 keys=9000")._test_kernels(
+        {"n_batch": 1, "n_queries": 3}, "cpu"
+    )
+
+
+def test_every_measured_shape_can_be_exported():
+    for case in CASES:
+        text, notes = unmeasured_module(WORKLOADS[case.workload], case.knobs, "auto", "fused")
+        assert ast.parse(text) and "are free" in notes[0]
 
 
 def test_the_self_test_fails_on_a_wrong_kernel(load):

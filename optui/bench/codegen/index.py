@@ -84,7 +84,7 @@ class Index:
     def __str__(self) -> str:
         text = " + ".join(f"{atom} * {factor}" if factor != 1 else str(atom) for atom, factor in self.terms)
         if text and self.low:
-            return f"{text} {'+' if self.low > 0 else '-'} {abs(self.low)}"
+            return f"{text} - {-self.low}" if surely_below(self.low, 0) else f"{text} + {self.low}"
         return text or str(self.low)
 
     @property
