@@ -18,6 +18,10 @@ TIED = """
     def inputs(): return torch.randint(3, (40, 16)).float()
     def function(x): return x.topk(3)
 """
+UNSORTED = """
+    def inputs(): return torch.randn(64, 32).bfloat16()
+    def function(x): return (x * 3).sigmoid().topk(4, sorted=False)
+"""
 NORM = """
     def inputs(): return torch.randn(8, 512).bfloat16(), torch.ones(512).bfloat16()
     def function(x, w): return F.rms_norm(x, [512], w, 1e-6)
@@ -47,6 +51,7 @@ RIGHT = {
     def function(x, w): return x * w[(x @ w.T).argmax(-1)]
     def kernel(x, w): return x * w[(x.half() @ w.half().T).argmax(-1)]
     """,
+    "a top-k in any order": UNSORTED + "    def kernel(x): return [each.flip(-1) for each in function(x)]",
     "a threshold": """
     def inputs(): return torch.randn(40, 300).bfloat16(), torch.randn(300).bfloat16()
     def function(x, w): return torch.where(x * w > 0.3, x, 0), x + w > 1
@@ -77,6 +82,10 @@ WRONG = {
     "one winner twice": (
         TIED + "    def kernel(x): return x.topk(3)[0], x.topk(3)[1][:, [0, 0, 2]]",
         "differs",
+    ),
+    "shares in another order than their experts": (
+        UNSORTED + "    def kernel(x): return function(x)[0].flip(-1), function(x)[1]",
+        "Result 1 is off",
     ),
     "another epsilon": (NORM + "    def kernel(x, w): return norm(x, 1e-5) * w", "On small values"),
     "no weight": (NORM + "    def kernel(x, w): return norm(x, 1e-6)", "all ones"),

@@ -148,8 +148,11 @@ class Reference:
         except OptuiError as error:
             return None, str(error)
         worst, problem = 0.0, None
-        for name, result, wanted in zip(self.names, ordered, self.results, strict=True):
-            got, values = self.as_tensor(result), wanted.values
+        tensors = self.ties.in_order(
+            [each.values for each in self.results], list(map(self.as_tensor, ordered))
+        )
+        for name, got, wanted in zip(self.names, tensors, self.results, strict=True):
+            values = wanted.values
             if got.shape != values.shape:
                 return None, f"{name} has shape {list(got.shape)}, not {list(values.shape)}."
             if got.dtype != wanted.own.dtype and name not in self.numbers:

@@ -25,6 +25,8 @@ class Decision:
     winners: Any
     """Their places along `dim`. None for a threshold."""
     dim: int | None
+    any_order: bool = False
+    """A top-k with `sorted=False`. The log has it sorted."""
 
 
 def _decides(function: Any, args: Any) -> bool:
@@ -56,12 +58,17 @@ class DecisionLog(TorchDispatchMode):  # type: ignore[misc]
         scores, dim, turn = args[0], _dim_of(function, args, kwargs), len(self.decisions)
         is_nudged = turn < len(self._nudges) and self._nudges[turn].shape == scores.shape
         moved = scores + self._nudges[turn] if is_nudged else scores
+        any_order = function.overloadpacket.__name__ == "topk" and not kwargs.get(
+            "sorted", [*args[4:], True][0]
+        )
+        if any_order:
+            args, kwargs = args[:4], kwargs | {"sorted": True}
         result = function(moved, *args[1:], **kwargs)
         if function.overloadpacket.__name__ in _THRESHOLDS:
             self.decisions.append(Decision(scores.clone(), None, None))
             return result
         winners = result if torch.is_tensor(result) else result[1]
-        self.decisions.append(Decision(scores.clone(), winners.clone(), dim))
+        self.decisions.append(Decision(scores.clone(), winners.clone(), dim, any_order))
         if is_nudged and not torch.is_tensor(result):
             return _picked(scores, winners, dim).view(winners.shape), winners
         return result
@@ -98,6 +105,22 @@ class NearTies:
             nudges = [margin * _direction(decision, margin) for decision, margin in self._margins]
             yield nudges
             yield [-nudge for nudge in nudges]
+
+    def in_order(self, wanted: list[Any], got: list[Any]) -> list[Any]:
+        """Where a top-k may come in any order, put the results of its shape in the reference's order."""
+        got = list(got)
+        for decision in (each for each, _ in self._margins if each.any_order):
+            winners, dim = decision.winners, decision.dim
+            alike = [n for n, each in enumerate(got) if each.shape == wanted[n].shape == winners.shape]
+            keys = [n for n in alike if not wanted[n].is_floating_point() and wanted[n].long().equal(winners)]
+            if keys:
+                places = got[keys[0]].long().clamp(0, decision.scores.shape[dim] - 1)
+                scores = decision.scores.gather(dim, places), decision.scores.gather(dim, winners)
+            for n in alike:
+                own, right = scores if keys else (got[n], wanted[n])
+                ranks = right.argsort(dim=dim, stable=True).argsort(dim)
+                got[n] = got[n].gather(dim, own.argsort(dim=dim, stable=True).gather(dim, ranks))
+        return got
 
     def wrong_winners(self, wanted: Any, got: Any) -> int | None:
         """How many of `got` do not tie with the winner. None if `wanted` are not a ranking's winners."""
