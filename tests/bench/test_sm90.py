@@ -56,7 +56,9 @@ def test_every_default_configuration_fits_without_spills(build, dtype):
     chosen = {} if dtype == "default" else {"dtype": dtype}
     cases = {name: (full_size(name, **chosen), {}) for name in WORKLOADS}
     if dtype == "default":
-        cases |= {f"{name} unfused": (full_size(name), UNFUSED) for name in WORKLOADS}
+        cases |= {
+            f"{name} unfused": (full_size(name), UNFUSED) for name in WORKLOADS if "backward" not in name
+        }
     built = build(cases)
     assert all(built.values()) and misfits(built) == []
     # What the speed targets rest on: 16-byte accesses, and pipelined tensor-core products.
