@@ -1,5 +1,7 @@
 """The ways of running a workload, and which of them each device offers."""
 
+from collections.abc import Collection
+
 from optui.bench.ir.knobs import Knob
 from optui.bench.ir.settings import BenchSettings
 
@@ -11,14 +13,17 @@ DEVICES = {
     "interpret": "Checks the generated kernels in Triton's interpreter; never a speed",
     "compile": "Builds the generated kernels for sm_90: registers, shared memory and spills",
 }
-TIMED = ("cuda", "npu", "cpu")
-ARMS = ("eager", "unfused", "fused", "compiled", "custom")
-GENERATED = ("unfused", "fused")
+ACCELERATORS = ("cuda", "npu")
+TIMED = (*ACCELERATORS, "cpu")
+ARMS = ("eager", "unfused", "fused", "best", "compiled", "custom")
+GENERATED = ("unfused", "fused", "best")
 
 
-def arms_on(device: str, has_kernel: bool) -> list[str]:
+def arms_on(device: str, has_kernel: bool, named: Collection[str] = ()) -> list[str]:
+    """Where `best` can only check its candidates, it runs only if it is `named`."""
     absent = {"cpu": GENERATED, "interpret": ("compiled",), "compile": ("eager", "compiled", "custom")}
-    return [arm for arm in ARMS if arm not in absent.get(device, ()) and (has_kernel or arm != "custom")]
+    present = {"custom": has_kernel, "best": device in ACCELERATORS or "best" in named}
+    return [arm for arm in ARMS if arm not in absent.get(device, ()) and present.get(arm, True)]
 
 
 def arm_settings(arm: str, settings: BenchSettings) -> BenchSettings:
@@ -33,8 +38,17 @@ def acts_on(knob: Knob, arm: str, device: str) -> bool:
         return device != "compile"
     if knob.section == "timing":
         return device in TIMED and (knob.name == "l2" or device != "cpu")
+    if arm == "best" and knob.section in ("fusion", "tiles"):
+        return knob.name != "form"
     if knob.name in ("sync", "setup_cache", "kernel_cache"):
         return arm in GENERATED and device in TIMED
     return (
-        knob.section == "shape" or arm == "fused" or (arm == "unfused" and not knob.name.startswith("fuse_"))
+        knob.section == "shape"
+        or arm in ("fused", "best")
+        or (arm == "unfused" and not knob.name.startswith("fuse_"))
     )
+
+
+def lacks_bf16(generation: int | None) -> bool:
+    """`generation` is the first digit of an NVIDIA GPU's compute capability, and None for other devices."""
+    return generation is not None and generation < 8

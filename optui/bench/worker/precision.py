@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -12,9 +12,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
-# A few roundings of the coarsest type on the way; the sums of a long matmul set the figure for fp32.
-TOLERANCES = {torch.bfloat16: 3e-2, torch.float16: 4e-3, torch.float32: 1e-4, torch.float64: 1e-6}
-_FP8_TOLERANCE = 0.15
+MOST_SCORES = 2**27
 
 
 def widen(value: Any, to: Any) -> Any:
@@ -43,30 +41,83 @@ def widened(dtype: Any, default_eps: float) -> Iterator[None]:
                 eps = args[3] if len(args) > 3 else kwargs.get("eps")
                 if eps is None:
                     args, kwargs = args[:3], {**kwargs, "eps": default_eps}
+            if getattr(function, "__name__", "") == "scaled_dot_product_attention":
+                return attention_in_pieces(*args, **kwargs)
             return function(*args, **kwargs)
 
-    with WideOperators(), WideFunctions():
+    with _without_tf32(), WideOperators(), WideFunctions():
         yield
 
 
+@contextmanager
+def _without_tf32() -> Iterator[None]:
+    """A user's file may switch it on, which suits its own arms but not the reference."""
+    switches = []
+    for backend in (torch.backends.cuda.matmul, torch.backends.cudnn):
+        with suppress(RuntimeError):  # torch refuses this way to ask once its newer way has been used.
+            if backend.allow_tf32:
+                switches.append(backend)
+    for backend in switches:
+        backend.allow_tf32 = False
+    try:
+        yield
+    finally:
+        for backend in switches:
+            backend.allow_tf32 = True
+
+
+def attention_in_pieces(
+    query: Any,
+    key: Any,
+    value: Any,
+    attn_mask: Any = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    **options: Any,
+) -> Any:
+    """In a wide type torch may hold every score at once, so it gets a few queries at a time."""
+    attend = partial(torch.nn.functional.scaled_dot_product_attention, dropout_p=dropout_p, **options)
+    queries, keys = query.shape[-2], key.shape[-2]
+    step = max(MOST_SCORES // max(query.shape[:-2].numel() * keys, 1), 1)
+    if step >= queries:
+        return attend(query, key, value, attn_mask=attn_mask, is_causal=is_causal)
+    pieces = []
+    for first in range(0, queries, step):
+        rows, mask = query[..., first : first + step, :], attn_mask
+        if is_causal:
+            mask = torch.ones(rows.shape[-2], keys, dtype=torch.bool, device=query.device).tril(first)
+        elif mask is not None and mask.dim() > 1 and mask.shape[-2] > 1:
+            mask = mask[..., first : first + step, :]
+        pieces.append(attend(rows, key, value, attn_mask=mask))
+    return torch.cat(pieces, -2)
+
+
 class Roundings(TorchDispatchMode):  # type: ignore[misc]
-    """Follows the coarsest float type that went into each tensor."""
+    """Follows the coarsest float type that was rounded to on the way to each tensor. Inputs are exact."""
 
     def __init__(self) -> None:
         super().__init__()
         self._by_memory: dict[int, float] = {}
+        self.coarsest = torch.finfo(torch.float32).eps
 
-    def tolerance_of(self, tensor: Any) -> float:
-        own = TOLERANCES.get(tensor.dtype, _FP8_TOLERANCE) if tensor.is_floating_point() else 0.0
-        return max(own, self._by_memory.get(_memory_of(tensor), 0.0))
+    def epsilon_of(self, result: Any) -> float:
+        if not torch.is_tensor(result):
+            return float(self.coarsest)
+        return max(_epsilon(result), self._by_memory.get(_memory_of(result), 0.0))
 
     def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        sources = filter(torch.is_tensor, tree_leaves((args, kwargs)))
-        coarsest = max(map(self.tolerance_of, sources), default=0.0)
+        sources = [_memory_of(each) for each in tree_leaves((args, kwargs)) if torch.is_tensor(each)]
+        before = max((self._by_memory.get(source, 0.0) for source in sources), default=0.0)
         results = function(*args, **(kwargs or {}))
         for tensor in filter(torch.is_tensor, tree_leaves(results)):
-            self._by_memory[_memory_of(tensor)] = coarsest
+            if function._schema.is_mutable or _memory_of(tensor) not in sources:
+                self._by_memory[_memory_of(tensor)] = max(before, _epsilon(tensor))
+                self.coarsest = max(self.coarsest, _epsilon(tensor))
         return results
+
+
+def _epsilon(tensor: Any) -> float:
+    return torch.finfo(tensor.dtype).eps if tensor.is_floating_point() or tensor.is_complex() else 0.0
 
 
 def _memory_of(tensor: Any) -> int:

@@ -12,12 +12,14 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch.utils._pytree import tree_map_only
 
 from optui.bench.ir import settings
 from optui.bench.ir.knobs import LARGEST, Knob, KnobKind, KnobSection, choice, switch
 from optui.bench.ir.workloads import Workload
 from optui.bench.worker.executor import TORCH_DTYPES
 from optui.bench.worker.modules import import_file
+from optui.bench.worker.samples import tensors_in
 from optui.bench.worker.serve import describe_failure
 from optui.errors import OptuiError
 
@@ -26,11 +28,11 @@ _RESERVED = {knob.name for knob in settings.KNOBS} | {"arm", "device"}
 
 class UserFile:
     def __init__(self, path: Path, place: str) -> None:
-        self._path, self._place = path, place
+        self.path, self._place = path, place
         # It may import its neighbours, as it could when run as a script.
         sys.path.insert(0, str(path.parent))
         with self.blamed(), torch.device(place):
-            names = vars(import_file(path, "optui_user_workload"))
+            names = self.names = vars(import_file(path, "optui_user_workload"))
         for needed in ("inputs", "function"):
             if not callable(names.get(needed)):
                 raise OptuiError(f"{path.name} must define {needed}(). examples/bench_custom.py shows how.")
@@ -48,9 +50,9 @@ class UserFile:
 
     def _knob(self, name: str, default: Any) -> Knob:
         if not str(name).isidentifier() or name in _RESERVED:
-            raise OptuiError(f"{self._path.name} cannot name a knob {name}. Try {str(name).upper()}.")
+            raise OptuiError(f"{self.path.name} cannot name a knob {name}. Try {str(name).upper()}.")
         section: KnobSection = "shape" if name in self.input_knobs else "kernel"
-        about = f"From {self._path.name}"
+        about = f"From {self.path.name}"
         if isinstance(default, bool):
             return switch(name, default, about, section)
         if isinstance(default, list) and default:
@@ -79,15 +81,18 @@ class UserFile:
         with self.blamed(), torch.device(self._place):
             made = self._inputs(**self._arguments(self._inputs, values))
         made = [made] if torch.is_tensor(made) else made
-        if not isinstance(made, list | tuple) or not made or not all(map(torch.is_tensor, made)):
-            raise OptuiError(f"inputs() in {self._path.name} must return a tensor or a tuple of tensors.")
-        return [tensor.detach().to(self._place) for tensor in made]
+        if not isinstance(made, list | tuple) or not tensors_in(made):
+            raise OptuiError(
+                f"inputs() in {self.path.name} must return a tensor, or a tuple of the function's "
+                "arguments with at least one tensor."
+            )
+        return list(tree_map_only(torch.Tensor, lambda tensor: tensor.detach().to(self._place), list(made)))
 
-    def kernel(self, inputs: list[Any], values: Mapping[str, Any]) -> Callable[[], Any]:
+    def kernel(self, values: Mapping[str, Any]) -> Callable[..., Any]:
         kernel = self._kernel
         assert kernel
         arguments = self._arguments(kernel, values)
-        return lambda: kernel(*inputs, **arguments)
+        return lambda *inputs: kernel(*inputs, **arguments)
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
@@ -98,6 +103,6 @@ class UserFile:
             raise
         except (Exception, SystemExit) as error:
             frames = traceback.extract_tb(error.__traceback__)
-            lines = [frame.lineno for frame in frames if frame.filename == str(self._path)]
-            place = f"{self._path.name}, line {lines[-1]}" if lines else self._path.name
+            lines = [frame.lineno for frame in frames if frame.filename == str(self.path)]
+            place = f"{self.path.name}, line {lines[-1]}" if lines else self.path.name
             raise OptuiError(f"{place}: {describe_failure(error)}") from error

@@ -20,14 +20,16 @@ from optui.bench.ir.arms import DEVICES
 from optui.bench.ir.graph import Graph
 from optui.bench.ir.settings import ATB_CAVEAT
 from optui.bench.ir.workloads import WORKLOADS, Workload, is_file
-from optui.bench.job import BenchJob, checked
+from optui.bench.job import BenchJob
 from optui.bench.results import BenchReport, report_table
-from optui.errors import OptuiError, explain
+from optui.errors import explain
 from optui.experiments.experiment import Experiment
 from optui.experiments.space import SweepRequest
 from optui.experiments.tables import results_table
 from optui.live.latest_work import LatestWork, WorkResult
 from optui.output.table import Table
+from optui.tui.bench.exporting import SavedModule, ask_to_export
+from optui.tui.bench.questions import ask_for_value, choose_workload
 from optui.tui.bench.results import BenchRun, report_page, results_grid, runs_table
 from optui.tui.bench.setup import BenchSetup, FusionPlan, plan_fusion
 from optui.tui.dialogs.picker import Picker, choose
@@ -37,15 +39,15 @@ from optui.tui.dialogs.sweep import ask_sweep
 from optui.tui.drawing import BAD, BUSY, CAUTION, KEY, MUTED, STRONG, line, lines
 from optui.tui.shared.leaderboard import leaderboard_grid, leaderboard_table, progress_line, verdict_line
 from optui.tui.shared.messages import BenchRequested, WorkFailed
-from optui.tui.shared.notices import reporting_errors, warn
+from optui.tui.shared.notices import reporting_errors, tell, warn
 from optui.tui.shared.pane import Pane
 from optui.tui.shared.state import ScreenState
 from optui.tui.widgets.grid import Cell, Grid
 from optui.tui.widgets.lines import Line
 
 _RUNS_KEPT = 8
-_BenchEnding = BenchReport | Experiment | WorkloadDescription
-"""Of a run, of a sweep, and of tracing a user's file."""
+_BenchEnding = BenchReport | Experiment | WorkloadDescription | SavedModule
+"""Of a run, of a sweep, of tracing a user's file, and of an export."""
 
 
 @dataclass
@@ -78,6 +80,7 @@ class BenchTab(Pane):
         Binding("v", "source", "source", tooltip="The groups and the generated source", id="source"),
         Binding("i", "inspect", "figures", tooltip="Every figure of every run", id="inspect"),
         Binding("t", "tune", "tune", tooltip="Search for the best of several values", id="tune"),
+        Binding("x", "export", "export", tooltip="Write a drop-in module, or the results", id="export"),
         Binding("z", "revert", show=False, tooltip="Reset this setting", id="revert"),
         Binding("m", "python", show=False, tooltip="Name the Python that has torch", id="python"),
         Binding(
@@ -91,7 +94,8 @@ class BenchTab(Pane):
         self.runs: list[BenchRun] = []
         self._sweep: Experiment | None = None
         self._under_way: BenchJob | None = None
-        self._problem = self._assumed = ""
+        self._problem = ""
+        self._exported: tuple[str, ...] = ()
         self._drawn_setup: object = None
         self._plan = FusionPlan([], line())
         self._planner = LatestWork[FusionPlan](
@@ -194,7 +198,7 @@ class BenchTab(Pane):
             own = results_table(self._sweep).notes
         elif self.runs:
             own = self.runs[-1].report.notes
-        return [note for note in (self._problem, self._assumed, *own) if note]
+        return [note for note in (self._problem, *self.setup.job.notes, *self._exported, *own) if note]
 
     def exportable(self) -> Table | None:
         if self._sweep:
@@ -205,11 +209,10 @@ class BenchTab(Pane):
         return self._plan.source.plain
 
     def on_bench_requested(self, request: BenchRequested) -> None:
-        """Open a workload at the shapes of a capture's operator."""
+        """Open a workload at the shapes of a capture's operator, or a capture's own chain."""
         match = request.match
-        if self._switch(WORKLOADS[match.workload], match.workload):
-            self._assumed = match.note
-            self._change(knobs=match.knobs)
+        if self._switch(match.chain.workload() if match.chain else WORKLOADS[match.workload], match.workload):
+            self._change(knobs=match.knobs, chain=match.chain, notes=(match.note,))
 
     def _switch(self, workload: Workload, name: str, traced: Graph | None = None) -> bool:
         if self._under_way:
@@ -218,8 +221,8 @@ class BenchTab(Pane):
             )
             return False
         self.setup.workload, self.setup.traced = workload, traced
-        self.setup.change(workload=name, knobs={})
-        self.runs, self._sweep, self._problem, self._assumed = [], None, "", ""
+        self.setup.change(workload=name, knobs={}, chain=None, notes=())
+        self.runs, self._sweep, self._problem, self._exported = [], None, "", ()
         self.sync()
         return True
 
@@ -246,6 +249,9 @@ class BenchTab(Pane):
             self.post_message(WorkFailed(ending))
         elif isinstance(ending, Experiment):
             self._sweep = ending
+        elif isinstance(ending, SavedModule):
+            self._exported = ending.notes
+            tell(self, f"Saved {ending.path}. {ending.notes[-1]}")
         elif isinstance(ending, WorkloadDescription):
             self._keep_traced(job, ending)
         else:
@@ -272,6 +278,9 @@ class BenchTab(Pane):
     def rerun(self) -> None:
         self._launch(self.setup.job, Bench.run)
 
+    def action_export(self) -> None:
+        ask_to_export(self, self.setup.workload.name, lambda work: self._launch(self.setup.job, work))
+
     def action_tune(self) -> None:
         def tune(sweep: SweepRequest) -> None:
             self._launch(self.setup.job, lambda bench: bench.tune(sweep.space, sweep.budget))
@@ -280,18 +289,10 @@ class BenchTab(Pane):
         ask_sweep(self.app, f"{knob.name}={','.join(knob.choices)}", tune)
 
     def action_open(self) -> None:
-        knob, value = self.setup.workload.knobs[self.grid.cursor], self.grid.cell("value")
-        if knob.choices:
-            default = knob.default_on(self.setup.device)
-            choices = [(each, "default" if each == default else "", each) for each in knob.choices]
-            choose(self.app, Picker(knob.name, choices, value), lambda text: self._set(knob.name, text))
-            return
-
-        def check(text: str) -> None:
-            self.setup.with_knob(knob.name, text)
-
-        about = [line(knob.description), line((f"It takes {knob.accepts}.", MUTED))]
-        ask(self.app, Prompt(knob.name, value, about, check), lambda text: self._set(knob.name, text))
+        knob = self.setup.workload.knobs[self.grid.cursor]
+        ask_for_value(
+            self, self.setup, knob, self.grid.cell("value"), lambda text: self._set(knob.name, text)
+        )
 
     def action_revert(self) -> None:
         self._set(self.grid.cell("knob"), None)
@@ -306,27 +307,12 @@ class BenchTab(Pane):
         self.sync()
 
     def action_workload(self) -> None:
-        def check(path: str) -> None:
-            if not is_file(path):
-                raise OptuiError("Name a .py file.")
-            checked(BenchJob(path))
+        def open_file(path: str) -> None:
+            self._trace_file(replace(self.setup.job, workload=path, knobs={}, chain=None, notes=()))
 
-        def chosen(name: str | None) -> None:
-            if name:
-                self._switch(WORKLOADS[name], name)
-            else:
-                prompt = Prompt("Your workload's .py file, which the worker runs", check=check)
-                ask(
-                    self.app,
-                    prompt,
-                    lambda path: self._trace_file(replace(self.setup.job, workload=path, knobs={})),
-                )
-
-        choices: list[tuple[str, str, str | None]] = [
-            (key, each.description, key) for key, each in WORKLOADS.items()
-        ]
-        choices.append(("Your own file", "a torch function, and optionally a kernel", None))
-        choose(self.app, Picker("Workload", choices, self.setup.job.workload), chosen)
+        choose_workload(
+            self, self.setup.job.workload, lambda name: self._switch(WORKLOADS[name], name), open_file
+        )
 
     def _trace_file(self, job: BenchJob) -> None:
         self._launch(job, Bench.describe)
