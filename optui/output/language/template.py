@@ -1,0 +1,56 @@
+"""An English phrase with gaps for values, and the ways in which a finished text can fill them."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+GAP = "{}"
+PLACEHOLDER = re.compile(r"\{(\*?)(\d+)\}")
+_WHOLE_WORD = re.compile(r"(?<![A-Za-z}])[A-Za-z]+(?![A-Za-z{])")
+_WORD_EDGE = re.compile(r"\b|(?=\W)|^|$")
+_FEWEST_TELLING_LETTERS = 12
+
+
+def letters(text: str) -> int:
+    return sum(map(str.isalpha, text))
+
+
+@dataclass(frozen=True)
+class Template:
+    english: str
+    translation: str
+
+    @property
+    def keyword(self) -> str:
+        """A word that every text of this template has. Long words are the rarest."""
+        return max(_WHOLE_WORD.findall(self.english), key=len, default="")
+
+    @property
+    def is_vague(self) -> bool:
+        """One such as `{} of {}` also fits sentences that were not made from it."""
+        return letters(self.english) < _FEWEST_TELLING_LETTERS
+
+    @property
+    def worded_gaps(self) -> set[int]:
+        return {int(number) for star, number in PLACEHOLDER.findall(self.translation) if star}
+
+    def fillings(self, text: str) -> Iterator[tuple[str, ...]]:
+        """Each list of values that gives this text."""
+        first, *rest = parts = self.english.split(GAP)
+        if text.startswith(first) and text.endswith(rest[-1]) and all(part in text for part in parts):
+            yield from _values_before(rest, text[len(first) :])
+
+    def filled(self, values: Sequence[str]) -> str:
+        return PLACEHOLDER.sub(lambda found: values[int(found[2])], self.translation)
+
+
+def _values_before(parts: Sequence[str], text: str) -> Iterator[tuple[str, ...]]:
+    part, *rest = parts
+    if not rest:
+        if text.endswith(part):
+            yield (text.removesuffix(part),)
+        return
+    # Nothing marks where one of two adjoining values ends, so each edge of a word is tried.
+    for found in re.finditer(re.escape(part), text) if part else _WORD_EDGE.finditer(text):
+        for others in _values_before(rest, text[found.end() :]):
+            yield text[: found.start()], *others
