@@ -23,7 +23,7 @@ LABEL_ARGUMENTS = {"translate": 0, "Binding": 2, "Column": 1, "heading": 0, "fie
 VALUE = re.compile("\0(.*?)\1", re.DOTALL)
 SENTENCE_END = re.compile(r"\n|(?<!e\.g)(?<!\.)\.(?: +|$|(?=(?:\x00[^\x01]*\x01)+$))|(?<=\?) +| · ")
 WORDS = re.compile(r"(?:^|[ (])[A-Za-z][a-z']+[,:]? [A-Za-z{\d`(-]|\}[,:%)]? \(?[a-z]{2,}\b|^[A-Z][a-z]+(?:-[a-z]+)?[…?]?$")
-CODE = re.compile(r"\b(?:SELECT|FROM|WHERE|JOIN|CREATE|INSERT|UPDATE|PRAGMA|ORDER BY)\b|\(\?|\\[wdsb.(]|\$[a-z]+|^import |%[sd]\b")
+CODE = re.compile(r"\b(?:SELECT|FROM|WHERE|JOIN|CREATE|INSERT|UPDATE|PRAGMA|ORDER BY)\b|\(\?|\\[wdsb.(]|\$[a-z]+|^import |^bold |%[sd]\b")
 
 
 @dataclass(frozen=True)
