@@ -42,11 +42,11 @@ RULES = (
 """From the whole job down to one kernel, which is the order of findings with equal stakes."""
 COLUMNS = (
     Column("rule", "Rule"),
-    Column("finding", "Finding", essential=True, prose=True),
+    Column("finding", "Finding", essential=True, prose=True, worded=True),
     Column("at_stake_us", "At stake(μs)", "number", 1, essential=True),
-    Column("action", "Action", prose=True),
+    Column("action", "Action", prose=True, worded=True),
 )
-EVIDENCE = Column("evidence", "Evidence")
+EVIDENCE = Column("evidence", "Evidence", worded=True)
 
 
 def advise(subject: AdviceInput) -> list[Finding]:

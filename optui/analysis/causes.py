@@ -37,9 +37,11 @@ MEANINGS = {
     Cause.DEVICE: "the next task is already queued, so the host is not the cause",
     Cause.UNKNOWN: "the capture does not say what the host does",
 }
+BEFORE = "before "
+"""Starts a place that is known only by the operator after it."""
 GAP_COLUMNS = (
-    Column("cause", "Cause", essential=True),
-    Column("where", "Where", essential=True),
+    Column("cause", "Cause", essential=True, worded=True),
+    Column("where", "Where", essential=True, worded=(BEFORE,)),
     Column("count", "Count", "number"),
     Column("idle_us", "Idle(μs)", "number", 1, essential=True),
     Column("share", "Share", "share", 1, essential=True),
@@ -47,8 +49,6 @@ GAP_COLUMNS = (
     Column("at_ms", "At(ms)", "number", 3),
     Column("during", "During"),
 )
-BEFORE = "before "
-"""Starts a place that is known only by the operator after it."""
 _LONGEST_PLACE = 80
 
 

@@ -29,10 +29,10 @@ COLUMNS = (
     Column("total_us", "Total(μs)", "number", 1, essential=True),
     Column("delta_us", "Change(μs)", "change", 1, essential=True),
     Column("delta_percent", "Change(%)", "change", 1, essential=True),
-    Column("verdict", "Verdict"),
+    Column("verdict", "Verdict", worded=True),
     Column("base_count", "Base Count", "number"),
     Column("count", "Count", "number"),
-    Column("status", "Status"),
+    Column("status", "Status", worded=True),
     Column("spread_us", "Spread(μs)", "number", 1),
 )
 _HOST_COLUMNS = (

@@ -7,6 +7,7 @@ from optui.output.table import Column
 
 PLACE_FIELDS = ("operator", "module", "module_path", "pass", "source", "annotation")
 """The fields of the task table that come from the host's events."""
+OUTSIDE_MODULES = "(outside any module)"
 MODULE_SEPARATOR = " > "
 NAME = Column("name", "Name", essential=True)
 TYPE = Column("type", "Type")
@@ -122,7 +123,7 @@ INSIGHT_GROUPINGS = {
 }
 """MindStudio Insight's five."""
 
-CATEGORY = Column("category", "Category")
+CATEGORY = Column("category", "Category", worded=True)
 CATEGORIES = Grouping(
     "category", "Category", "Category", None, ("category",), (replace(CATEGORY, essential=True), *_TOTALS)
 )
@@ -138,7 +139,7 @@ CATEGORISED_TASKS = Grouping(
 
 OPERATOR = Column("operator", "Operator")
 MODULE = Column("module", "Module")
-PASS = Column("pass", "Pass")
+PASS = Column("pass", "Pass", worded=True)
 SOURCE = Column("source", "Source")
 ANNOTATION = Column("annotation", "Annotation")
 INFERRED = Column("inferred_us", "Inferred(μs)", "number", 1)
@@ -159,7 +160,7 @@ ROOFLINE = Grouping(
         Column("peak_percent", "Of Peak(%)", "number", 1, essential=True),
         Column("gb_per_s", "GB/s", "number"),
         Column("bandwidth_percent", "Of Bandwidth(%)", "number", 1),
-        Column("roof", "Roof"),
+        Column("roof", "Roof", worded=True),
         Column("flop_per_byte", "FLOP/Byte", "number", 1),
         replace(_COUNT, essential=False),
         replace(SHARE, essential=False),
@@ -182,7 +183,7 @@ MODULE_TREE = Grouping(
     None,
     ("module_path",),
     (
-        Column("tree", "Module", essential=True, prose=True),
+        Column("tree", "Module", essential=True, prose=True, worded=(OUTSIDE_MODULES,)),
         _COUNT,
         _TOTAL,
         SHARE,
@@ -201,7 +202,7 @@ HOST_SPANS = Grouping(
     ("name", "kind"),
     (
         NAME,
-        Column("kind", "Kind", essential=True),
+        Column("kind", "Kind", essential=True, worded=True),
         _COUNT,
         _TOTAL,
         replace(_SELF, essential=True),
@@ -218,7 +219,7 @@ PLACED_TASKS = Grouping(
     ("name", "type", "core"),
     (
         *(NAME, TYPE, *_TIMES[:3], OPERATOR, MODULE, PASS, SOURCE, ANNOTATION),
-        *(Column("inferred", "Inferred"), CATEGORY, CORE, SHAPES, STEP, RANK, DEVICE),
+        *(Column("inferred", "Inferred", worded=True), CATEGORY, CORE, SHAPES, STEP, RANK, DEVICE),
     ),
     per_task=True,
     needs_host=True,

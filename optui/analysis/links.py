@@ -25,7 +25,7 @@ COLUMNS = (
     Column("time_us", "Time(μs)", "number", 1, essential=True),
     Column("gb_per_s", "GB/s", "number", 2, essential=True),
     Column("percent_of_peers", "Of peers(%)", "number", 1),
-    Column("verdict", "Verdict"),
+    Column("verdict", "Verdict", worded=True),
     Column("group", "Target's group"),
 )
 

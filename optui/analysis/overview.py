@@ -23,7 +23,7 @@ COLUMNS = (
     Column("fused_communication_us", "Fused with communication(μs)", "number", 1),
     Column("queued_us", "Free with work queued(μs)", "number", 1),
     Column("phase", "Phase"),
-    Column("reading", "Reading"),
+    Column("reading", "Reading", worded=True),
     Column("source", "Source"),
 )
 

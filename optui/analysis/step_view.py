@@ -14,7 +14,7 @@ from optui.output.table import Column
 from optui.output.text import plural
 
 _COLUMNS = (
-    Column("part", "Part", essential=True),
+    Column("part", "Part", essential=True, worded=True),
     Column("base_total_us", "Base(μs)", "number", 1, essential=True),
     Column("total_us", "Total(μs)", "number", 1, essential=True),
     Column("delta_us", "Change(μs)", "change", 1, essential=True),

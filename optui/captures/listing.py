@@ -11,9 +11,9 @@ COLUMNS = (
     Column("path", "Path", essential=True),
     Column("run", "Run", "number"),
     Column("rank", "Rank", "number"),
-    Column("state", "State", essential=True),
+    Column("state", "State", essential=True, worded=True),
     Column("source", "Source"),
-    Column("reason", "Why", prose=True),
+    Column("reason", "Why", prose=True, worded=True),
     Column("next", "Next", prose=True),
 )
 

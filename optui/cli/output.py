@@ -22,7 +22,8 @@ language_option = click.option(
     type=click.Choice(language.LANGUAGES),
     expose_value=False,
     callback=lambda _context, _option, value: language.choose(value),
-    help="The language of the screen, and of the names of groupings and columns.  [default: from the locale]",
+    help="The language of the screen, and of tables and their notes. JSON and CSV stay in English.  "
+    "[default: from the locale]",
 )
 
 
@@ -54,4 +55,5 @@ def emit(table: Table, output_format: str) -> None:
     sys.stdout.flush()
     if output_format != "json":
         for note in table.notes:
-            click.echo(f"note: {visible(note)}", err=True)
+            text = language.translate(note) if output_format in READ_BY_PEOPLE else note
+            click.echo(f"note: {visible(text)}", err=True)

@@ -7,7 +7,6 @@ from typing import Any, TextIO
 
 import msgspec
 
-from optui.output.language import translate
 from optui.output.table import Table, as_text
 from optui.output.text import visible
 from optui.output.text_table import write_text
@@ -49,7 +48,7 @@ def write_markdown(table: Table, out: TextIO) -> None:
     def line(cells: list[str]) -> None:
         out.write("| " + " | ".join(cells) + " |\n")
 
-    line([markdown_text(visible(translate(column.title))) for column in table.columns])
+    line([markdown_text(column.heading) for column in table.columns])
     line(["---:" if column.numeric else "---" for column in table.columns])
     for record in table.records():
         line([markdown_text(column.show(record[column.key])) for column in table.columns])

@@ -7,6 +7,7 @@ from copy import copy
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
+from optui.output.language import translate
 from optui.output.text import size, visible
 
 Record = dict[str, Any]
@@ -29,6 +30,15 @@ class Column:
     """The screen narrows text columns to keep this one in view."""
     prose: bool = False
     """It holds sentences, which are clipped at their end."""
+    worded: bool | tuple[str, ...] = False
+    """Its values are optui's own words, which are translated. Among users' text, ours begin in these ways."""
+    named_by_user: bool = False
+    """Its title is a user's text, which is never translated."""
+
+    @property
+    def heading(self) -> str:
+        """The title as people read it."""
+        return visible(self.title if self.named_by_user else translate(self.title))
 
     @property
     def numeric(self) -> bool:
@@ -39,7 +49,9 @@ class Column:
         if value is None:
             return MISSING
         if not self.numeric or not isinstance(value, int | float):
-            return visible(as_text(value))
+            text = as_text(value)
+            is_ours = text.startswith(self.worded) if isinstance(self.worded, tuple) else self.worded
+            return visible(translate(text, self.key) if is_ours else text)
         if abs(value) >= _TOO_MANY_DIGITS:
             return f"{value:.1e}"
         if self.kind in ("bytes", "byte_change"):

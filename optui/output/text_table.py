@@ -12,7 +12,6 @@ from rich.text import Text
 from optui.output.glyphs import plain_symbols, terminal_is_ascii
 from optui.output.language import translate
 from optui.output.table import MISSING, Column, Table
-from optui.output.text import visible
 
 _READABLE_TEXT, _NARROWEST_TEXT = 24, 14
 _GAP = 2
@@ -24,7 +23,7 @@ def write_text(table: Table, out: TextIO) -> None:
     records = list(table.records())
     cells = {column: [column.show(record[column.key]) for record in records] for column in table.columns}
     widths = {
-        column: max(map(cell_len, [_title(column), *texts]))
+        column: max(map(cell_len, [column.heading, *texts]))
         for column, texts in cells.items()
         if not records or set(texts) - {MISSING, ""}
     }
@@ -35,7 +34,7 @@ def write_text(table: Table, out: TextIO) -> None:
     all_fit = _used({column: widths[column] for column in least}) <= room
     for column, width in least.items():
         grid.add_column(
-            Text(_title(column)),
+            Text(column.heading),
             justify="right" if column.numeric else "left",
             no_wrap=width == widths[column],
             overflow="fold",
@@ -46,13 +45,9 @@ def write_text(table: Table, out: TextIO) -> None:
     console.width = max(room, _used(least))
     with console.capture() as drawn:
         console.print(grid)
-        if hidden := ", ".join(_title(column) for column in widths if column not in least):
-            console.print(Text(f"No room for {hidden}. A pipe or --format csv shows all.", "dim"))
+        if hidden := ", ".join(column.heading for column in widths if column not in least):
+            console.print(Text(translate(f"No room for {hidden}. A pipe or --format csv shows all."), "dim"))
     out.write(plain_symbols(drawn.get()) if terminal_is_ascii() else drawn.get())
-
-
-def _title(column: Column) -> str:
-    return visible(translate(column.title))
 
 
 def _least_widths(widths: Mapping[Column, int], room: int) -> dict[Column, int]:

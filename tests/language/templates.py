@@ -14,7 +14,7 @@ import optui
 from optui.output.language.catalogue import read_catalogue
 
 PACKAGE = Path(optui.__file__).parent
-NOT_ON_SCREEN = ("cli/", "demo/", "bench/codegen/", "api/sharing/", "api/notebook", "output/page/", "output/language/")
+NOT_ON_SCREEN = ("cli/", "demo/", "bench/codegen/", "api/sharing/", "api/notebook", "output/page/")
 PROSE_FIELDS = {"meaning", "caution", "goal", "now", "numerics", "otherwise", "name", "ascend", "other"}
 """The fields of the data files that hold words."""
 LABEL_ARGUMENTS = {"translate": 0, "Binding": 2, "Column": 1, "heading": 0, "field": 0}
@@ -94,6 +94,8 @@ def phrases(text, is_label, file, may_be_required=True):
 def found_in(package):
     for path in sorted(package.rglob("*")):
         file = path.relative_to(package).as_posix()
+        if file.startswith("output/language/"):
+            continue
         is_shown = not file.startswith(NOT_ON_SCREEN)
         if path.suffix == ".py":
             for text, is_label in texts(ast.parse(path.read_text())):
@@ -108,7 +110,9 @@ def missing(found, catalogue):
 
 
 def stale(found, catalogue):
-    in_source = {each.english for each in found}
+    """The entries of assembled.toml never stand whole in the source."""
+    assembled = tomllib.loads((PACKAGE / "output/language/zh/assembled.toml").read_text("utf-8"))
+    in_source = {each.english for each in found} | set(assembled)
     return [english for english in catalogue if english not in in_source]
 
 

@@ -6,11 +6,10 @@ import numpy as np
 import pandas as pd
 
 from optui.analysis.aggregate import aggregate, share
-from optui.analysis.groupings import MODULE_SEPARATOR
+from optui.analysis.groupings import MODULE_SEPARATOR, OUTSIDE_MODULES
 from optui.analysis.host.places import Pass
 from optui.profile.host import Rows
 
-_OUTSIDE = "(outside any module)"
 _SUMS = ("count", "total_us", "self_us", "forward_us", "backward_us")
 _ModulePath = tuple[str, ...]
 
@@ -35,7 +34,7 @@ def module_tree(frame: pd.DataFrame, rows: Rows, whole_us: float) -> pd.DataFram
     pending = [(path, "", "") for path in reversed(children[None])]
     while pending:
         path, branch, indent = pending.pop()
-        names = {"tree": branch + (path[-1] if path else _OUTSIDE), "module": path[-1] if path else None}
+        names = {"tree": branch + (path[-1] if path else OUTSIDE_MODULES), "module": path[-1] if path else None}
         records.append(names | {"module_path": MODULE_SEPARATOR.join(path) or None} | nodes[path])
         for position, child in enumerate(reversed(children[path])):
             twig, below = ("└ ", "  ") if position == 0 else ("├ ", "│ ")

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from optui.analysis.groupings import DEVICE, RANK, STEP
-from optui.analysis.memory.owners import Holding, Owner
+from optui.analysis.memory.owners import BEFORE_CAPTURE, NO_OPERATOR, Holding, Owner
 from optui.analysis.memory.usage import PoolUsage
 from optui.output.table import Column, Record
 
@@ -17,10 +17,10 @@ POOL_COLUMNS = (
     Column("growth_bytes_per_step", "Growth/step", "byte_change", essential=True),
     Column("failed_bytes", "Failed", "bytes", essential=True),
     Column("unused_bytes", "Unused", "bytes"),
-    Column("counts", "Counts", prose=True),
+    Column("counts", "Counts", prose=True, worded=True),
 )
 OWNER_COLUMNS = (
-    Column("owner", "Owner", essential=True),
+    Column("owner", "Owner", essential=True, worded=(BEFORE_CAPTURE, NO_OPERATOR)),
     Column("source", "Source", essential=True),
     Column("bytes_at_peak", "At peak", "bytes", essential=True),
     Column("share", "Share", "share", 1),

@@ -20,12 +20,13 @@ def choose(language: str | None) -> None:
     _chosen = language or ("zh" if locale.startswith("zh") else "en")
 
 
-def translate(text: str) -> str:
+def translate(text: str, context: str = "") -> str:
     """optui's own words in the chosen language. Names and values inside a message stay as they are.
 
     Never pass a user's text on its own, since it may equal a word of the interface.
+    `context` tells the meanings of one word apart.
     """
-    return text if _chosen == "en" else _phrasebook(_chosen).translate(text)
+    return text if _chosen == "en" else _phrasebook(_chosen).translate(text, context)
 
 
 @cache

@@ -5,22 +5,23 @@ be read in several ways, the one that accounts for the most letters wins. What n
 """
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
-from optui.output.language.template import GAP, Template, letters
+from optui.output.language import translate
+from optui.output.language.template import FEWEST_TELLING_LETTERS, GAP, Template, letters
 
 _JOINTS = {". ": "。", "; ": "；", ": ": "：", ", ": "，", " · ": " · ", "? ": "？"}
 _JOINT = re.compile("|".join(map(re.escape, _JOINTS)))
 _WORD = re.compile("[A-Za-z]+")
 _PROSE = re.compile(r"(?:^| )[A-Za-z][a-z]* [a-z]+(?: |$)")
 _PLURAL = re.compile(r"([\d,]+ [A-Za-z -]+)s")
-_WITH_UNIT = re.compile(r"([^()]+?)( ?\([^()]+\))")
+_WITH_BRACKETS = re.compile(r"([^()]+?)( ?\([^()]+\))")
 _HAN = "[\u3400-\u9fff]"
-_NEEDLESS_SPACE = re.compile(f"(?<={_HAN}) ?\0 ?(?={_HAN})|(?<=[，。；：）]) ?\0 ?| ?\0 ?(?=[，。；：（）])|\0")
+_NEEDLESS = re.compile(f"，\0(?=[，。])|(?<={_HAN}) ?\0 ?(?={_HAN})|(?<=[，。；：）]) ?\0 ?| ?\0 ?(?=[，。；：（）])|\0")
 # These bound the work for text that is not a message, such as a program's output inside an error.
 _LONGEST_LINE, _MOST_JOINTS, _MOST_FILLINGS = 2000, 40, 64
 _REMEMBERED = 8192
@@ -30,29 +31,39 @@ class Rendering(NamedTuple):
     text: str
     known_letters: int = 0
     """How much of the English the catalogue accounts for."""
+    unknown_length: int = 0
+    """How much text is left over where optui's own words were expected. This settles ties."""
+
+    @property
+    def merit(self) -> tuple[int, int]:
+        return self.known_letters, -self.unknown_length
 
 
 class Phrasebook:
     def __init__(self, catalogue: Mapping[str, str]) -> None:
         self._phrases: dict[str, str] = {}
         self._templates: dict[str, list[Template]] = defaultdict(list)
+        uses = Counter(_WORD.findall(" ".join(catalogue)))
         for english, translation in catalogue.items():
             if translation and GAP in english:
                 template = Template(english, translation)
-                self._templates[template.keyword].append(template)
+                rarest_word = min(template.words, key=uses.__getitem__, default="")
+                self._templates[rarest_word].append(template)
             elif translation:
                 self._phrases[english] = translation
         self.translate = lru_cache(_REMEMBERED)(self._translate)
         self._passage = lru_cache(_REMEMBERED)(self._best_passage)
+        self._clause = lru_cache(_REMEMBERED)(self._best_clause)
         self._phrase = lru_cache(_REMEMBERED)(self._best_phrase)
 
-    def _translate(self, text: str) -> str:
-        return "\n".join(self._line(line) for line in text.split("\n"))
+    def _translate(self, text: str, context: str = "") -> str:
+        in_context = self._phrases.get(f"{context}|{text}")
+        return in_context or "\n".join(self._line(line) for line in text.split("\n"))
 
     def _line(self, line: str) -> str:
         if len(line) > _LONGEST_LINE or len(_JOINT.findall(line)) > _MOST_JOINTS or "\0" in line:
             return line
-        return _NEEDLESS_SPACE.sub("", self._passage(line, True).text)
+        return _NEEDLESS.sub("", self._passage(line, True).text)
 
     def _best_passage(self, text: str, may_be_label: bool) -> Rendering:
         """Any number of phrases, with the punctuation and the spaces around them."""
@@ -61,18 +72,38 @@ class Phrasebook:
             inner = self._passage(core, may_be_label)
             return inner._replace(text=text.replace(core, inner.text, 1))
         body, end = (text[:-1], text[-1]) if text.endswith(tuple(".,;:")) else (text, "")
-        best = self._phrase(body, may_be_label)
+        best = self._clause(body, may_be_label)
         best = best._replace(text=best.text + (_JOINTS[end + " "] if end and best.known_letters else end))
         for joint in _JOINT.finditer(body):
             head = text[: joint.start()]
-            left = self._phrase(head + "?" if joint[0] == "? " else head, joint[0] in (". ", " · "))
+            stands_alone = joint[0] in (". ", "? ", " · ")
+            left = self._clause(head + "?" if joint[0] == "? " else head, stands_alone)
             if not left.known_letters and joint.start() > 0 and _JOINT.search(head):
                 continue  # The cut at its first joint covers this one.
-            right = self._passage(text[joint.end() :], joint[0] in (". ", " · "))
-            if (known := left.known_letters + right.known_letters) > best.known_letters:
-                mark = _JOINTS[joint[0]] if left.known_letters or not head else joint[0]
-                best = Rendering(left.text.rstrip("?？") + mark + right.text, known)
+            right = self._passage(text[joint.end() :], stands_alone)
+            mark = _JOINTS[joint[0]] if left.known_letters or not head else joint[0]
+            joined = _made_of(left.text.removesuffix(mark[0]) + mark + right.text, left, right)
+            wins_ties = right.known_letters > 0  # Or the last value of a phrase would swallow the next phrase.
+            if joined.known_letters and (joined.merit, wins_ties) > (best.merit, False):
+                best = joined
         return best
+
+    def _best_clause(self, text: str, may_be_label: bool) -> Rendering:
+        whole = self._phrase(text, may_be_label)
+        if whole.known_letters or _JOINT.search(text):
+            return whole
+        return max([whole, *self._two_parts(text)], key=lambda each: each.merit)
+
+    def _two_parts(self, text: str) -> Iterator[Rendering]:
+        """The code often puts a name or a second phrase beside a phrase, with only a space between."""
+        for space in re.finditer(" ", text):
+            head, tail = text[: space.start()], text[space.end() :]
+            left = self._phrase(head, False)
+            right = self._phrase(tail, left.known_letters >= FEWEST_TELLING_LETTERS)
+            joined = _made_of(f"{left.text} \0{right.text}", left, right)
+            is_whole = all(part.known_letters or not _PROSE.search(part.text) for part in (left, right))
+            if is_whole and joined.known_letters >= FEWEST_TELLING_LETTERS:
+                yield joined
 
     def _best_phrase(self, text: str, may_be_label: bool) -> Rendering:
         """One entry of the catalogue. A word or two beside a comma or a colon may be a user's name."""
@@ -81,9 +112,10 @@ class Phrasebook:
                 if spelling in self._phrases:
                     return Rendering(self._phrases[spelling], letters(text))
         found = [each for spelling in _spellings(text) for each in self._from_templates(spelling)]
-        if may_be_label and (titled := _WITH_UNIT.fullmatch(text)) and titled[1] in self._phrases:
-            found.append(Rendering(self._phrases[titled[1]] + titled[2], letters(titled[1])))
-        return max(found, key=lambda each: each.known_letters, default=Rendering(text))
+        if bracketed := _WITH_BRACKETS.fullmatch(text):
+            before = self._phrase(bracketed[1], may_be_label)
+            found += [before._replace(text=before.text + bracketed[2])] if before.known_letters else []
+        return max(found, key=lambda each: each.merit, default=Rendering(text, 0, len(text)))
 
     def _from_templates(self, text: str) -> Iterator[Rendering]:
         for word in dict.fromkeys(["", *_WORD.findall(text)]):
@@ -95,12 +127,17 @@ class Phrasebook:
     def _filled(self, template: Template, values: tuple[str, ...]) -> Rendering | None:
         worded = template.worded_gaps
         parts = [self._passage(value, True) if at in worded else Rendering(value) for at, value in enumerate(values)]
+        if template.is_vague and "=" in values[0] and template.english.startswith(GAP):
+            return None  # In NAME=VALUE, all that follows is the user's.
         if template.is_vague and any(_PROSE.search(part.text) for part in parts if not part.known_letters):
             return None
         # A zero marks each edge of a translated value, where Chinese needs no space.
         texts = [f"\0{part.text}\0" if part.known_letters else part.text for part in parts]
-        known = letters(template.english) + sum(part.known_letters for part in parts)
-        return Rendering(template.filled(texts), known)
+        return _made_of(template.filled(texts), Rendering("", letters(template.english)), *parts)
+
+
+def _made_of(text: str, *parts: Rendering) -> Rendering:
+    return Rendering(text, sum(part.known_letters for part in parts), sum(part.unknown_length for part in parts))
 
 
 def _spellings(text: str) -> list[str]:

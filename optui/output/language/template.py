@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 GAP = "{}"
 PLACEHOLDER = re.compile(r"\{(\*?)(\d+)\}")
 _WHOLE_WORD = re.compile(r"(?<![A-Za-z}])[A-Za-z]+(?![A-Za-z{])")
 _WORD_EDGE = re.compile(r"\b|(?=\W)|^|$")
-_FEWEST_TELLING_LETTERS = 12
+FEWEST_TELLING_LETTERS = 12
 
 
 def letters(text: str) -> int:
@@ -21,16 +22,16 @@ class Template:
     translation: str
 
     @property
-    def keyword(self) -> str:
-        """A word that every text of this template has. Long words are the rarest."""
-        return max(_WHOLE_WORD.findall(self.english), key=len, default="")
+    def words(self) -> list[str]:
+        """Those that every text of this template has."""
+        return _WHOLE_WORD.findall(self.english)
 
-    @property
+    @cached_property
     def is_vague(self) -> bool:
         """One such as `{} of {}` also fits sentences that were not made from it."""
-        return letters(self.english) < _FEWEST_TELLING_LETTERS
+        return letters(self.english) < FEWEST_TELLING_LETTERS
 
-    @property
+    @cached_property
     def worded_gaps(self) -> set[int]:
         return {int(number) for star, number in PLACEHOLDER.findall(self.translation) if star}
 
