@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from optui.advice.model import AdviceInput, Finding
 from optui.analysis.overview import added_up
 from optui.analysis.query import Query
-from optui.environment.catalogue import catalogue
+from optui.environment.catalogue import catalogue, known_values
 from optui.environment.problems import find_problems
+from optui.profile.facts import Vendor
 
 
 def _idle_us(subject: AdviceInput) -> float:
@@ -16,7 +17,12 @@ def _idle_us(subject: AdviceInput) -> float:
 
 def debug_switches(subject: AdviceInput) -> Iterator[Finding]:
     recorded = subject.facts.environment
-    active = subject.environment if subject.is_ascend else {}
+    is_placed = subject.vendor is not Vendor.UNKNOWN
+    active = {
+        name: text
+        for name, text in known_values(subject.environment).items()
+        if is_placed and catalogue().variables[name].applies_to(subject.vendor)
+    }
     for problem in find_problems({**active, **recorded}):
         if problem.kind != "slow":
             continue

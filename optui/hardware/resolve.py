@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from optui.config import load_config
 from optui.errors import OptuiError
@@ -17,9 +16,7 @@ from optui.hardware.host import Host
 from optui.hardware.nvidia import traced_gpu
 from optui.hardware.peaks import peaks
 from optui.hardware.spec import UNKNOWN, Spec, Value
-
-if TYPE_CHECKING:
-    from optui.profile.facts import Facts
+from optui.profile.facts import Facts, Vendor
 
 # Captures call A2 and A3 `Ascend910B`, which as a chip's name is a first-generation 910.
 _PLATFORMS = {
@@ -47,7 +44,7 @@ def resolve_chip(facts: Facts | None = None, name: str | None = None, host: Host
     elif facts and (fitting := fitting_chips(facts)):
         chip = _captured(fitting, facts, host)
     else:
-        chip = _hosted(host) if host else Chip("none")
+        chip = _hosted(host) if host and not _is_other_vendor(facts, host) else Chip("none")
         if facts:
             shown = "; this is the host's" if chip.kind != "none" else ""
             chip = _noted(chip, f"The capture names no chip that optui knows{shown}. --soc names one.")
@@ -105,6 +102,12 @@ def _captured(fitting: list[str], facts: Facts, host: Host | None) -> Chip:
             "if the capture is from another, choose with --soc.",
         )
     return _npus(fitting, "the capture", facts, None)
+
+
+def _is_other_vendor(facts: Facts | None, host: Host) -> bool:
+    if not facts or facts.vendor is Vendor.UNKNOWN or not (host.npus or host.gpus):
+        return False
+    return facts.vendor is not (Vendor.ASCEND if host.npus else Vendor.NVIDIA)
 
 
 def _host_names(host: Host | None) -> list[str]:
