@@ -9,7 +9,7 @@ from textual.containers import VerticalScroll
 from textual.content import Content
 from textual.widgets import OptionList, Static
 
-from optui.tui.dialogs.base import Dialog
+from optui.tui.dialogs.base import Dialog, KeyNames
 from optui.tui.drawing import line, lines
 
 
@@ -18,8 +18,11 @@ class Confirmation(Dialog[bool]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("n", "close", "No")]
 
     def __init__(self, title: str, about: Sequence[Content], yes: str) -> None:
-        super().__init__(title, "↑↓ choose · enter accept · esc cancel")
+        super().__init__(title)
         self.text, self._yes = lines(about), yes
+
+    def hints(self, keys: KeyNames) -> list[tuple[str | None, str]]:
+        return [("↑↓", "choose"), ("enter", "accept"), (keys["close"], "cancel")]
 
     def compose_body(self) -> ComposeResult:
         with VerticalScroll(classes="about", can_focus=False):

@@ -30,12 +30,12 @@ GLYPHS = {
 }
 _COLUMNS = (
     Column("bar", "Where the time goes", "number", essential=True),
-    Column("span_ms", "Span(ms)", "number", 2, essential=True),
+    Column("span_ms", "Span(ms)", "milliseconds", 2, essential=True),
     Column("remark", "Reading", essential=True),
-    Column("computing_ms", "Computing", "number", 2),
-    Column("exposed_communication_ms", "Exposed", "number", 2),
-    Column("overlapped_ms", "Overlapped", "number", 2),
-    Column("free_ms", "Free", "number", 2),
+    Column("computing_ms", "Computing", "milliseconds", 2),
+    Column("exposed_communication_ms", "Exposed", "milliseconds", 2),
+    Column("overlapped_ms", "Overlapped", "milliseconds", 2),
+    Column("free_ms", "Free", "milliseconds", 2),
 )
 
 

@@ -6,10 +6,12 @@ from optui.analysis.causes import MEANINGS, Cause, as_place
 from optui.analysis.lanes.model import Bar, LaneKind
 from optui.live.snapshot import LoadedRun, Snapshot
 from optui.output.text import clip, duration, plural, visible
+from optui.profile.shapes import readable_shapes
 from optui.tui.drawing import MUTED, STRONG, heading, line
 from optui.tui.shared.fields import field
 from optui.tui.shared.time_view import TimeView
 from optui.tui.timeline.bars import colour_of, name_of
+from optui.tui.widgets.readable import SHAPE_FIELDS
 
 _TASK_FIELDS = {
     "type": "Type",
@@ -45,7 +47,9 @@ def _context(bar: Bar) -> Content:
         return line((f"{_span_kind(bar)} on {bar.lane.title}", MUTED))
     if bar.lane.kind is LaneKind.STEPS:
         return line(("From the start of its first task to the end of its last one.", MUTED))
-    known = [bar.field(key) for key in ("source", "module", "operator", "input_shapes")]
+    known = [bar.field(key) for key in ("source", "module", "operator")]
+    if shapes := bar.field("input_shapes"):
+        known.append(readable_shapes(shapes))
     if bar.field("inferred"):
         known.insert(0, "inferred")
     return line((" · ", MUTED)).join(line(text) for text in known if text)
@@ -89,6 +93,7 @@ def _task_rows(bar: Bar, run: LoadedRun, snapshot: Snapshot) -> list[Content]:
     from optui.tui.shared.places import place_fields, stack_lines
 
     task = FrameTable((), bar.lane.table.frame).record(bar.row)
+    task |= {key: readable_shapes(task[key]) for key in SHAPE_FIELDS if task[key]}
     rows = [field(title, str(task[key])) for key, title in _TASK_FIELDS.items() if task[key] is not None]
     return place_fields(task, run, snapshot) + rows + stack_lines(bar.row, run)
 
