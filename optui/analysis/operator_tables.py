@@ -216,7 +216,10 @@ class OperatorTables:
         counters = (
             [] if grouping.communication else [key for key in self._displayed.columns if key.startswith(PMU)]
         )
-        columns = [Column(key, key.removeprefix(PMU), "number", _decimals(key), named_by_user=True) for key in counters]
+        columns = [
+            Column(key, key.removeprefix(PMU), "number", _decimals(key), named_by_user=True)
+            for key in counters
+        ]
         return FrameTable((*grouping.columns, *columns), self._displayed, rows, tuple(self.tasks.notes))
 
     @cached_property

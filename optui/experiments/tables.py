@@ -20,11 +20,11 @@ HISTORY_COLUMNS = (
     Column("kind", "Kind"),
     Column("command", "Command"),
     Column("metric", "Metric"),
-    Column("state", "State", essential=True),
+    Column("state", "State", essential=True, worded=True),
     Column("trials", "Trials", "number"),
-    Column("settings", "Settings"),
+    Column("settings", "Settings", worded=("baseline",)),
     Column("ratio", "Ratio", "number", 3),
-    Column("verdict", "Verdict", essential=True),
+    Column("verdict", "Verdict", essential=True, worded=True),
     Column("next", "Next", prose=True),
 )
 
@@ -34,24 +34,31 @@ def results_table(experiment: Experiment, *, for_programs: bool = False) -> Tabl
     rows = standings(experiment)
     decimals = _decimals(row.median for row in rows)
     columns = [
-        Column("settings", "Settings"),
+        Column("settings", "Settings", worded=("baseline",)),
         Column("samples", "Samples", "number"),
         Column("median", "Median", "number", decimals, essential=True),
         Column("ratio", "Ratio", "number", 3, essential=True),
         Column("ratio_low", "Low", "number", 3),
         Column("ratio_high", "High", "number", 3),
-        Column("verdict", "Verdict", essential=True),
+        Column("verdict", "Verdict", essential=True, worded=True),
         Column("overwritten", "Overwritten", prose=True),
         Column("disturbed", "Disturbed", "number"),
         Column("measured_median", "Measured", "number", decimals),
     ]
     if not for_programs:
         limited = [limit.metric for limit in experiment.subject.limits]
-        columns += [Column("fit", "Limits", essential=True)] if limited else []
+        columns += [Column("fit", "Limits", essential=True, worded=True)] if limited else []
         for name in other_metrics(experiment, rows):
             places = _decimals(row.medians.get(name) for row in rows)
             columns.append(
-                Column(METRIC_PREFIX + name, name, "number", places, essential=name in limited[:1])
+                Column(
+                    METRIC_PREFIX + name,
+                    name,
+                    "number",
+                    places,
+                    essential=name in limited[:1],
+                    named_by_user=True,
+                )
             )
     else:
         columns += [
@@ -81,10 +88,10 @@ def trials_table(experiment: Experiment, *, for_programs: bool = False) -> Table
     """Every trial, in the order they ran."""
     columns = (
         Column("trial", "Trial", "number"),
-        Column("settings", "Settings"),
+        Column("settings", "Settings", worded=("baseline",)),
         Column("phase", "Phase"),
         Column("value", "Value", "number", 4),
-        Column("error", "Error"),
+        Column("error", "Error", worded=True),
         Column("folder", "Folder"),
         Column("captures", "Captures"),
         Column("unit", "Unit"),

@@ -24,7 +24,11 @@ def spec_table(chip: Chip, *, for_people: bool = False) -> Table:
         {"key": key, "value": show(key, item.value) if for_people else item.value, "source": item.source}
         for key, item in chip.spec.items()
     ]
-    columns = (Column("key", "Key"), Column("value", "Value", essential=True), Column("source", "Source", worded=True))
+    columns = (
+        Column("key", "Key"),
+        Column("value", "Value", essential=True),
+        Column("source", "Source", worded=True),
+    )
     return RecordTable(columns, records, chip.notes)
 
 

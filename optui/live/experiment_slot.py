@@ -13,6 +13,7 @@ from optui.experiments.history import History
 from optui.experiments.log import LogBuffer
 from optui.experiments.notes import describe_outcome
 from optui.experiments.signals import Cancellable
+from optui.output.language import translate
 
 Runnable = TypeVar("Runnable", bound=Cancellable)
 Ending = TypeVar("Ending")
@@ -76,7 +77,7 @@ class ExperimentSlot(BenchListener):
         self.experiment, self.doing = experiment, describe(settings)
         if warmup:
             self.doing += " (warm-up)"
-        self.log.add(f"── trial {len(experiment.trials) + 1}: {self.doing}")
+        self.log.add(translate(f"── trial {len(experiment.trials) + 1}: {self.doing}"))
         self._changed()
 
     def line_logged(self, line: str) -> None:
@@ -85,7 +86,7 @@ class ExperimentSlot(BenchListener):
     def trial_finished(self, experiment: Experiment, trial: Trial) -> None:
         self.experiment = experiment
         if trial.outcome.error:
-            self.log.add(f"── failed: {trial.outcome.error}")
+            self.log.add(translate(f"── failed: {trial.outcome.error}"))
         elif experiment.subject.serves:  # A command prints its own figures.
             self.log.add(f"   {describe_outcome(experiment, trial.outcome)}")
         self._changed()

@@ -19,7 +19,7 @@ DEVICE_COLUMNS = (
     Column("clock_mhz", "Clock(MHz)", "number"),
     Column("power_limit_w", "Limit(W)", "number"),
     Column("top_clock_mhz", "Top Clock(MHz)", "number"),
-    Column("throttling", "Throttling", prose=True),
+    Column("throttling", "Throttling", prose=True, worded=True),
     Column("processes", "Processes"),
 )
 _SERVER_COLUMNS = (

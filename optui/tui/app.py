@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 from textual import events
 from textual.app import App, SystemCommand
+from textual.command import CommandPalette
 from textual.message import Message
 from textual.screen import Screen
+from textual.theme import ThemeProvider
 
 from optui.captures.runs import Run
 from optui.captures.watcher import Watcher
@@ -29,6 +31,7 @@ from optui.live.loader import Loader
 from optui.live.navigator import RunNavigator
 from optui.live.snapshot import Snapshot
 from optui.live.sort_speed import avoid_slow_sort, withdraw_choice
+from optui.output.language import translate
 from optui.output.text import visible
 from optui.tui.dialogs.base import Dialog
 from optui.tui.help import keymap_problems, palette_commands
@@ -246,12 +249,21 @@ class OptuiApp(App[None], inherit_bindings=False):
 
     def on_work_failed(self, message: messages.WorkFailed) -> None:
         log_failure(message.error, self.edits.base.values, self.edits.settings)
-        self.notify(visible(explain(message.error)), markup=False, severity="error", timeout=15)
+        self.notify(visible(translate(explain(message.error))), markup=False, severity="error", timeout=15)
 
     def copy_to_clipboard(self, text: str) -> None:
         rows = ["\t".join(map(visible, row.split("\t"))) for row in text.split("\n")]
         super().copy_to_clipboard("\n".join(rows))
         tell(self, "Copied. Your terminal must allow OSC 52 for the text to reach the clipboard.")
+
+    def action_command_palette(self) -> None:
+        """As Textual's own, but in the user's language."""
+        if not CommandPalette.is_open(self):
+            placeholder = translate("Search for commands…")
+            self.push_screen(CommandPalette(placeholder=placeholder, id="--command-palette"))
+
+    def search_themes(self) -> None:
+        self.push_screen(CommandPalette([ThemeProvider], placeholder=translate("Search for themes…")))
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         if screen is not self.main:

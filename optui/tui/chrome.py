@@ -31,10 +31,13 @@ def title_line(
 ) -> Content:
     logo, status = line((" optui ", "bold reverse $primary"), " "), _status(navigator, keys, is_narrow(width))
     if doing:
-        status = line((clip(visible(doing), width // 2) + " ", f"bold {CAUTION}"))
+        status = line((clip(visible(translate(doing)), width // 2) + " ", f"bold {CAUTION}"))
     facts = _facts(navigator, is_narrow(width))
     if without_tasks:
-        facts = line(f"run {without_tasks.number} of {len(navigator.runs)}", (" · no tasks", MUTED))
+        facts = line(
+            translate(f"run {without_tasks.number} of {len(navigator.runs)}"),
+            (translate(" · no tasks"), MUTED),
+        )
         if is_narrow(width) and (baseline := _baseline(navigator)):
             facts += line((" · ", MUTED), baseline)
     room = width - logo.cell_length - facts.cell_length - status.cell_length - 3
@@ -53,30 +56,38 @@ def _facts(navigator: NavigatorView, brief: bool) -> Content:
         place = f"run {run.number}{of}{len(navigator.runs)}"
     else:
         place = "trial"
-    items = [clickable(line(place), "screen.pick_run")]
+    items = [clickable(line(translate(place)), "screen.pick_run")]
     ranks, rank = len((run or loaded.run).captures), loaded.captures[0].rank
     if len(loaded.captures) > 1:
-        items.append(clickable(line(f"ranks {len(loaded.captures)}{of}{ranks}"), "screen.pick_rank"))
+        items.append(
+            clickable(line(translate(f"ranks {len(loaded.captures)}{of}{ranks}")), "screen.pick_rank")
+        )
     elif rank is not None:
         among = f" of {ranks}" if ranks > 1 and not brief else ""
-        items.append(clickable(line(f"rank {rank}{among}"), "screen.pick_rank"))
+        items.append(clickable(line(translate(f"rank {rank}{among}")), "screen.pick_rank"))
     for name, values, chosen in (
         ("device", loaded.devices, scope.device),
         ("step", loaded.steps, scope.step),
     ):
         if chosen is not None or (len(values) > 1 and not brief):
-            text = line(f"{name} all") if chosen is None else line((f"{name} {chosen}", KEY))
+            text = (
+                line(translate(f"{name} all"))
+                if chosen is None
+                else line((translate(f"{name} {chosen}"), KEY))
+            )
             items.append(clickable(text, f"screen.pick_{name}"))
     if scope.phase:
-        items.append(clickable(line((scope.phase, KEY)), "screen.pick_step"))
+        items.append(clickable(line((translate(scope.phase), KEY)), "screen.pick_step"))
     if scope.window_ns:
-        items.append(line((f"window {duration((scope.window_ns[1] - scope.window_ns[0]) / 1000)}", KEY)))
+        items.append(
+            line((translate(f"window {duration((scope.window_ns[1] - scope.window_ns[0]) / 1000)}"), KEY))
+        )
     if brief and (baseline := _baseline(navigator)):
         items.append(baseline)
     if loaded.facts.synthetic:
-        items.append(line(("synthetic", f"bold {CAUTION}")))
+        items.append(line((translate("synthetic"), f"bold {CAUTION}")))
     if loaded.tables.tasks.cut_short:
-        items.append(line(("cut short", f"bold {BAD}")))
+        items.append(line((translate("cut short"), f"bold {BAD}")))
     named_by_user = chip.name if chip and chip.origin == "--soc" else None
     if model := named_by_user or loaded.facts.chip:
         items.append(line((model, MUTED)))
@@ -90,16 +101,30 @@ def _status(navigator: NavigatorView, keys: Keymap, brief: bool) -> Content:
         return line(
             (bar(snapshot.progress, 10), "$primary on $surface"),
             f" {snapshot.progress:.0%}",
-            (hint + " ", MUTED),
+            (translate(hint) + " ", MUTED),
         )
     if snapshot.error and navigator.shown:
-        return clickable(line(("! last good table ", f"bold {BAD}")), "screen.notes")
+        return clickable(line((translate("! last good table "), f"bold {BAD}")), "screen.notes")
     if navigator.stale:
-        return line(("! files changed " if brief else "! files changed or gone; last good table ", CAUTION))
-    status = line(("○ paused", CAUTION)) if navigator.choice.run else line(("● watching", GOOD))
+        return line(
+            (
+                translate("! files changed ")
+                if brief
+                else translate("! files changed or gone; last good table "),
+                CAUTION,
+            )
+        )
+    status = (
+        line((translate("○ paused"), CAUTION))
+        if navigator.choice.run
+        else line((translate("● watching"), GOOD))
+    )
     if navigator.arrived_at and not brief:
         status += line(
-            (f" · new run at {time.strftime('%H:%M:%S', time.localtime(navigator.arrived_at))}", MUTED)
+            (
+                translate(f" · new run at {time.strftime('%H:%M:%S', time.localtime(navigator.arrived_at))}"),
+                MUTED,
+            )
         )
     return clickable(status + " ", "screen.follow")
 
@@ -108,11 +133,11 @@ def _baseline(navigator: NavigatorView) -> Content:
     if not (baseline := navigator.choice.baseline):
         return line()
     known = run_holding(navigator.runs, baseline.captures[0].path)
-    name = f"run {known.number}" if known else clip(visible(baseline.captures[0].path.name), 18)
+    name = translate(f"run {known.number}") if known else clip(visible(baseline.captures[0].path.name), 18)
     if known and len(baseline.captures) == 1 < len(known.captures):
-        name += f" rank {baseline.captures[0].rank}"
+        name += translate(f" rank {baseline.captures[0].rank}")
     comparing = navigator.shown and navigator.shown.comparison
-    return line((f"vs {name}" if comparing else f"baseline: {name}", "bold $secondary"))
+    return line((translate(f"vs {name}") if comparing else translate(f"baseline: {name}"), "bold $secondary"))
 
 
 def tab_line(
@@ -146,7 +171,7 @@ def _tab_titles(tabs: Sequence[tuple[str, str]], active: str, room: int) -> Cont
 
 
 def resume_offer(keys: str, sweep: int) -> Content:
-    return clickable(line((keys, KEY), (f" resumes sweep {sweep}", CAUTION)), "screen.resume")
+    return clickable(line((keys, KEY), (translate(f" resumes sweep {sweep}"), CAUTION)), "screen.resume")
 
 
 def key_line(
@@ -155,7 +180,7 @@ def key_line(
     """As many of the hints as fit before those that are always there."""
 
     def hint(key: str, label: str) -> Content:
-        return line((f" {key}", KEY), f" {label} ")
+        return line((f" {key}", KEY), f" {translate(label, 'key')} ")
 
     text, last = line(), Content("").join(hint(*each) for each in always)
     if news and is_narrow(width):

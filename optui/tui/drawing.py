@@ -6,6 +6,7 @@ from rich.cells import cell_len
 from textual.content import Content
 from textual.style import Style
 
+from optui.output.language import translate
 from optui.output.text import visible
 
 Piece = tuple[str, str]
@@ -14,7 +15,6 @@ Piece = tuple[str, str]
 MUTED, STRONG, KEY = "$muted", "bold", "bold $primary"
 GOOD, BAD, CAUTION = "$success", "$error", "$warning"
 SERIES = ("$primary", "$secondary", "$accent", "$warning", "$success", "$error")
-BUSY: Piece = ("Working…", "bold $warning")
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 _LEVELS = "▁▂▃▄▅▆▇█"
 
@@ -28,6 +28,10 @@ def line(*pieces: str | Piece | Content) -> Content:
     return Content.assemble(*map(safe, pieces))
 
 
+def busy() -> Piece:
+    return translate("Working…"), "bold $warning"
+
+
 def lines(rows: Iterable[Content]) -> Content:
     return Content("\n").join(rows)
 
@@ -39,6 +43,11 @@ def padded(text: str, width: int) -> str:
 
 def right_aligned(text: str, width: int) -> str:
     return " " * (width - cell_len(text)) + text
+
+
+def as_cells(text: str) -> list[str]:
+    """One item for each cell, so a wide character is followed by an empty one."""
+    return [cell for character in text for cell in (character, "")[: max(1, cell_len(character))]]
 
 
 def clickable(content: Content, action: str) -> Content:
@@ -67,4 +76,4 @@ def sparkline(values: Sequence[float], full: float, zero: str = "▁") -> str:
 
 
 def heading(title: str) -> list[Content]:
-    return [line(""), line((title, KEY))]
+    return [line(""), line((translate(title), KEY))]

@@ -8,6 +8,7 @@ from textual.binding import Binding
 from textual.content import Content
 from textual.dom import DOMNode
 
+from optui.output.language import translate
 from optui.tui.drawing import KEY, MUTED, heading, line, padded
 from optui.tui.shared.collectives import for_platform
 from optui.tui.shared.keymap import Keymap, documented
@@ -36,14 +37,19 @@ def help_page(keys: Keymap, screen: DOMNode, current: Pane, panes: Sequence[Pane
     return [
         *rows[1:],
         *heading("Matching"),
-        line((matching, MUTED)),
-        line(("A number filter takes >100, <5 or 10..20.", MUTED)),
-        line(("A time can have the unit us, ms or s, as in >5ms. Without one, it counts in μs.", MUTED)),
+        line((translate(matching), MUTED)),
+        line((translate("A number filter takes >100, <5 or 10..20."), MUTED)),
+        line(
+            (
+                translate("A time can have the unit us, ms or s, as in >5ms. Without one, it counts in μs."),
+                MUTED,
+            )
+        ),
     ]
 
 
 def _purpose(binding: Binding, current: Pane) -> str:
-    return for_platform(binding.tooltip or binding.description, current.navigator)
+    return for_platform(translate(binding.tooltip or binding.description), current.navigator)
 
 
 def palette_commands(keys: Keymap, screen: DOMNode, current: Pane) -> Iterator[SystemCommand]:
@@ -52,11 +58,15 @@ def palette_commands(keys: Keymap, screen: DOMNode, current: Pane) -> Iterator[S
         for binding in documented(node):
             if node.check_action(binding.action, ()):
                 run = partial(app.run_action, binding.action, node)
-                yield SystemCommand(_purpose(binding, current), "Key: " + keys.keys_of(binding)[0], run)
+                yield SystemCommand(
+                    _purpose(binding, current), translate("Key: ") + keys.keys_of(binding)[0], run
+                )
     yield SystemCommand(
-        "Save a screenshot", "Write this screen as an SVG file", partial(save_screenshot, current)
+        translate("Save a screenshot"),
+        translate("Write this screen as an SVG file"),
+        partial(save_screenshot, current),
     )
-    yield SystemCommand("Theme", "Change the colours", app.action_change_theme)
+    yield SystemCommand(translate("Theme"), translate("Change the colours"), app.action_change_theme)
 
 
 def keymap_problems(keys: Keymap, screen: DOMNode, panes: Sequence[Pane]) -> list[str]:

@@ -369,10 +369,12 @@ class MainScreen(Screen[None]):
 
     def action_notes(self) -> None:
         error = self._navigator.snapshot.error
-        rows = [line((error, BAD))] if error else []
-        rows += [line(("· ", MUTED), note) for note in self.pane.notes()]
-        title = f"Notes: {translate(self.pane.TITLE)}"
-        self.app.push_screen(Reader(title, rows or [line("Nothing was skipped, derived or merged.")]))
+        rows = [line((translate(error), BAD))] if error else []
+        rows += [line(("· ", MUTED), translate(note)) for note in self.pane.notes()]
+        title = translate(f"Notes: {self.pane.TITLE}")
+        self.app.push_screen(
+            Reader(title, rows or [line(translate("Nothing was skipped, derived or merged."))])
+        )
 
     def action_help(self) -> None:
-        self.app.push_screen(Reader("Keys", help_page(self._keys, self, self.pane, self.panes)))
+        self.app.push_screen(Reader(translate("Keys"), help_page(self._keys, self, self.pane, self.panes)))

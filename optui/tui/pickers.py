@@ -7,6 +7,7 @@ from optui.captures.selection import RankChoice
 from optui.errors import OptuiError
 from optui.live.navigator import NavigatorView
 from optui.live.snapshot import LoadedRun
+from optui.output.language import translate
 from optui.output.text import plural
 from optui.profile.step_times import Phase
 from optui.tui.dialogs.picker import Picker
@@ -19,11 +20,13 @@ def run_picker(navigator: NavigatorView, root: Path) -> Picker[Path | None]:
             first = run.captures[0]
             started = time.strftime("%m-%d %H:%M:%S", time.localtime(first.started))
             place = first.path.relative_to(root) if root in first.path.parents else first.path.name
-            remark = f"{started}  {plural(len(run.captures), 'capture')}  {place}"
-            choices.append((f"Run {run.number}", remark, run.readable[0].path))
+            remark = f"{started}  {translate(plural(len(run.captures), 'capture'))}  {place}"
+            choices.append((translate(f"Run {run.number}"), remark, run.readable[0].path))
     if not choices:
         raise OptuiError("There is no readable run yet.")
-    return Picker("Run", [("Follow the newest", "", None), *choices], navigator.choice.run)
+    return Picker(
+        translate("Run"), [(translate("Follow the newest"), "", None), *choices], navigator.choice.run
+    )
 
 
 def rank_picker(navigator: NavigatorView) -> Picker[RankChoice]:
@@ -35,27 +38,29 @@ def rank_picker(navigator: NavigatorView) -> Picker[RankChoice]:
     if not choices:
         raise OptuiError("This capture records no ranks.")
     current = "all" if len(loaded.captures) > 1 else loaded.captures[0].rank
-    return Picker("Rank", [*choices, ("All ranks", "summed", "all")], current)
+    return Picker(
+        translate("Rank"), [*choices, (translate("All ranks"), translate("summed"), "all")], current
+    )
 
 
 def device_picker(navigator: NavigatorView) -> Picker[int | None]:
     loaded = _loaded(navigator)
-    return Picker("Device", _number_choices("device", loaded.devices), loaded.tables.scope.device)
+    return Picker(translate("Device"), _number_choices("device", loaded.devices), loaded.tables.scope.device)
 
 
 def step_picker(navigator: NavigatorView) -> Picker[int | Phase | None]:
     loaded = _loaded(navigator)
     every, *single = _number_choices("step", loaded.steps)
-    phases = [(f"{phase.capitalize()} steps", "", phase) for phase in loaded.phases]
+    phases = [(translate(f"{phase.capitalize()} steps"), "", phase) for phase in loaded.phases]
     scope = loaded.tables.scope
-    return Picker("Step", [every, *phases, *single], scope.phase or scope.step)
+    return Picker(translate("Step"), [every, *phases, *single], scope.phase or scope.step)
 
 
 def _number_choices(noun: str, numbers: list[int]) -> list[tuple[str, str, int | None]]:
     if not numbers:
         raise OptuiError(f"This capture records no {noun}s.")
-    choices: list[tuple[str, str, int | None]] = [(f"All {noun}s", "", None)]
-    choices += [(f"{noun.capitalize()} {number}", "", number) for number in numbers]
+    choices: list[tuple[str, str, int | None]] = [(translate(f"All {noun}s"), "", None)]
+    choices += [(translate(f"{noun.capitalize()} {number}"), "", number) for number in numbers]
     return choices
 
 

@@ -17,13 +17,19 @@ PACKAGE = Path(optui.__file__).parent
 NOT_ON_SCREEN = ("cli/", "demo/", "bench/codegen/", "api/sharing/", "api/notebook", "output/page/")
 PROSE_FIELDS = {"meaning", "caution", "goal", "now", "numerics", "otherwise", "name", "ascend", "other"}
 """The fields of the data files that hold words."""
-LABEL_ARGUMENTS = {"translate": 0, "Binding": 2, "Column": 1, "heading": 0, "field": 0}
+LABEL_ARGUMENTS = {"translate": 0, "Binding": 2, "named_key": 4, "Column": 1, "heading": 0, "field": 0}
 """Functions that take a label, which may be a single word, and its position."""
 
 VALUE = re.compile("\0(.*?)\1", re.DOTALL)
 SENTENCE_END = re.compile(r"\n|(?<!e\.g)(?<!\.)\.(?: +|$|(?=(?:\x00[^\x01]*\x01)+$))|(?<=\?) +| · ")
-WORDS = re.compile(r"(?:^|[ (])[A-Za-z][a-z']+[,:]? [A-Za-z{\d`(-]|\}[,:%)]? \(?[a-z]{2,}\b|^[A-Z][a-z]+(?:-[a-z]+)?[…?]?$")
-CODE = re.compile(r"\b(?:SELECT|FROM|WHERE|JOIN|CREATE|INSERT|UPDATE|PRAGMA|ORDER BY)\b|\(\?|\\[wdsb.(]|\$[a-z]+|^import |^bold |%[sd]\b")
+WORDS = re.compile(
+    r"(?:^|[ (])[A-Za-z][a-z']+[,:]? [A-Za-z{\d`(-]"  # A word and what follows it.
+    r"|\}[,:%)]? \(?[a-z]{2,}\b"  # A value and a word.
+    r"|^[A-Z][a-z]+(?:-[a-z]+)?[…?]?$"  # A title.
+)
+CODE = re.compile(
+    r"\b(?:SELECT|FROM|WHERE|JOIN|CREATE|INSERT|UPDATE|PRAGMA|ORDER BY)\b|\(\?|\\[wdsb.(]|\$[a-z]+|^import |^bold |%[sd]\b"
+)
 
 
 @dataclass(frozen=True)
@@ -41,7 +47,9 @@ def marked(node):
     if isinstance(node, ast.Constant):
         return node.value.replace("\0", "").replace("\1", "").replace("{}", "\0\1")
     return "".join(
-        marked(part) if isinstance(part, ast.Constant) else f"\0{ast.unparse(part.value).replace('. ', '.')}\1"
+        marked(part)
+        if isinstance(part, ast.Constant)
+        else f"\0{ast.unparse(part.value).replace('. ', '.')}\1"
         for part in node.values
     )
 
@@ -106,7 +114,9 @@ def found_in(package):
 
 
 def missing(found, catalogue):
-    return list({each.english: each for each in found if each.is_required and each.english not in catalogue}.values())
+    return list(
+        {each.english: each for each in found if each.is_required and each.english not in catalogue}.values()
+    )
 
 
 def stale(found, catalogue):

@@ -1,4 +1,7 @@
-"""The Chinese catalogue keeps up with the source. `python -m tests.language.templates` lists what to change."""
+"""The Chinese catalogue keeps up with the source.
+
+`python -m tests.language.templates` lists the entries to add and to remove.
+"""
 
 import tomllib
 from collections import Counter
@@ -23,7 +26,7 @@ def found():
 def test_templates_are_found_sentence_by_sentence(tmp_path):
     (tmp_path / "a.py").write_text(
         '"""Not this docstring."""\n'
-        'note = f"Skipped {plural(n, \'row\')} of {path}. Try again."\n'
+        "note = f\"Skipped {plural(n, 'row')} of {path}. Try again.\"\n"
         'query, key = "SELECT a FROM b", "total_us"\n'
     )
     absent = missing(list(found_in(tmp_path)), {"Try again": "请重试"})

@@ -54,7 +54,9 @@ def test_what_is_not_known_stays_as_it_is(text):
 
 
 def test_known_sentences_are_translated_around_an_unknown_one():
-    assert BOOK.translate("It is damaged. Well, who knows. Try again.") == "它已损坏。Well, who knows. 请重试。"
+    assert (
+        BOOK.translate("It is damaged. Well, who knows. Try again.") == "它已损坏。Well, who knows. 请重试。"
+    )
 
 
 def test_a_programs_long_output_is_not_searched():

@@ -34,7 +34,10 @@ def module_tree(frame: pd.DataFrame, rows: Rows, whole_us: float) -> pd.DataFram
     pending = [(path, "", "") for path in reversed(children[None])]
     while pending:
         path, branch, indent = pending.pop()
-        names = {"tree": branch + (path[-1] if path else OUTSIDE_MODULES), "module": path[-1] if path else None}
+        names = {
+            "tree": branch + (path[-1] if path else OUTSIDE_MODULES),
+            "module": path[-1] if path else None,
+        }
         records.append(names | {"module_path": MODULE_SEPARATOR.join(path) or None} | nodes[path])
         for position, child in enumerate(reversed(children[path])):
             twig, below = ("└ ", "  ") if position == 0 else ("├ ", "│ ")

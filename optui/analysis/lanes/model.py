@@ -64,6 +64,7 @@ class Lane:
     host: RankHostSide | None
     thread: int | None = None
     starts_folded: bool = False
+    is_named_by_user: bool = False
 
     @property
     def key(self) -> tuple[str, str, int | None]:

@@ -49,6 +49,7 @@ def thread_lanes(side: RankHostSide, rank: int | None, place: str, all_frames: b
                 host=side,
                 thread=thread,
                 starts_folded=bool(lanes) and not requests[thread],
+                is_named_by_user=not _NUMBERED.fullmatch(host.threads[thread].strip()),
             )
         )
     return lanes

@@ -11,7 +11,6 @@ from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
-from optui.output.language import translate
 from optui.output.language.template import FEWEST_TELLING_LETTERS, GAP, Template, letters
 
 _JOINTS = {". ": "。", "; ": "；", ": ": "：", ", ": "，", " · ": " · ", "? ": "？"}
@@ -21,7 +20,9 @@ _PROSE = re.compile(r"(?:^| )[A-Za-z][a-z]* [a-z]+(?: |$)")
 _PLURAL = re.compile(r"([\d,]+ [A-Za-z -]+)s")
 _WITH_BRACKETS = re.compile(r"([^()]+?)( ?\([^()]+\))")
 _HAN = "[\u3400-\u9fff]"
-_NEEDLESS = re.compile(f"，\0(?=[，。])|(?<={_HAN}) ?\0 ?(?={_HAN})|(?<=[，。；：）]) ?\0 ?| ?\0 ?(?=[，。；：（）])|\0")
+_NEEDLESS = re.compile(
+    f"，\0(?=[，。])|(?<={_HAN}) ?\0 ?(?={_HAN})|(?<=[，。；：）]) ?\0 ?| ?\0 ?(?=[，。；：（）])|\0"
+)
 # These bound the work for text that is not a message, such as a program's output inside an error.
 _LONGEST_LINE, _MOST_JOINTS, _MOST_FILLINGS = 2000, 40, 64
 _REMEMBERED = 8192
@@ -67,10 +68,12 @@ class Phrasebook:
 
     def _best_passage(self, text: str, may_be_label: bool) -> Rendering:
         """Any number of phrases, with the punctuation and the spaces around them."""
-        core = text.strip()
+        core = text.strip(" ·")
         if core != text:
             inner = self._passage(core, may_be_label)
             return inner._replace(text=text.replace(core, inner.text, 1))
+        if may_be_label and text in self._phrases:  # It may end in a full stop, as `Comm.` does.
+            return self._phrase(text, True)
         body, end = (text[:-1], text[-1]) if text.endswith(tuple(".,;:")) else (text, "")
         best = self._clause(body, may_be_label)
         best = best._replace(text=best.text + (_JOINTS[end + " "] if end and best.known_letters else end))
@@ -83,7 +86,9 @@ class Phrasebook:
             right = self._passage(text[joint.end() :], stands_alone)
             mark = _JOINTS[joint[0]] if left.known_letters or not head else joint[0]
             joined = _made_of(left.text.removesuffix(mark[0]) + mark + right.text, left, right)
-            wins_ties = right.known_letters > 0  # Or the last value of a phrase would swallow the next phrase.
+            wins_ties = (
+                right.known_letters > 0
+            )  # Or the last value of a phrase would swallow the next phrase.
             if joined.known_letters and (joined.merit, wins_ties) > (best.merit, False):
                 best = joined
         return best
@@ -126,7 +131,10 @@ class Phrasebook:
 
     def _filled(self, template: Template, values: tuple[str, ...]) -> Rendering | None:
         worded = template.worded_gaps
-        parts = [self._passage(value, True) if at in worded else Rendering(value) for at, value in enumerate(values)]
+        parts = [
+            self._passage(value, True) if at in worded else Rendering(value)
+            for at, value in enumerate(values)
+        ]
         if template.is_vague and "=" in values[0] and template.english.startswith(GAP):
             return None  # In NAME=VALUE, all that follows is the user's.
         if template.is_vague and any(_PROSE.search(part.text) for part in parts if not part.known_letters):
@@ -137,7 +145,9 @@ class Phrasebook:
 
 
 def _made_of(text: str, *parts: Rendering) -> Rendering:
-    return Rendering(text, sum(part.known_letters for part in parts), sum(part.unknown_length for part in parts))
+    return Rendering(
+        text, sum(part.known_letters for part in parts), sum(part.unknown_length for part in parts)
+    )
 
 
 def _spellings(text: str) -> list[str]:

@@ -12,10 +12,11 @@ from textual.content import Content
 from textual.widgets import Static
 
 from optui.bench.matching import match_sequence
+from optui.output.language import translate
 from optui.output.table import RecordTable, Table, as_text
 from optui.output.text import plural
 from optui.tui.advice.rows import preview_rows
-from optui.tui.drawing import BUSY, GOOD, KEY, MUTED, STRONG, line, lines
+from optui.tui.drawing import GOOD, KEY, MUTED, STRONG, busy, line, lines
 from optui.tui.shared.messages import (
     BenchRequested,
     MemoryRequested,
@@ -55,7 +56,7 @@ class AdviceTab(Pane):
         yield Grid(tone=lambda key, cell: "$secondary" if key == "rule" else "")
         with Horizontal(classes="details"):
             with VerticalScroll(classes="explanation box", can_focus=False) as box:
-                box.border_title = line(("Finding", KEY))
+                box.border_title = line((translate("Finding"), KEY))
                 yield Static(id="finding")
             yield self._rows
         yield Line(self._status)
@@ -86,9 +87,9 @@ class AdviceTab(Pane):
 
     def _status(self, width: int) -> Content:
         if self._advice is None:
-            return line(" ", BUSY) if self.navigator.shown else line()
+            return line(" ", busy()) if self.navigator.shown else line()
         count = plural(len(self._advice), "finding") if self._advice else "No rule found anything."
-        return self.with_notes(line(f" {count}"), width)
+        return self.with_notes(line(f" {translate(count)}"), width)
 
     def on_grid_moved(self) -> None:
         self._explain()
@@ -105,21 +106,21 @@ class AdviceTab(Pane):
         if not self.navigator.shown:
             return waiting_text(self.state)
         if self._advice is None:
-            return [line(("Looking for findings…", STRONG))]
-        notes = [line(("· " + note, MUTED)) for note in self._advice.notes]
-        return [line(("No rule found anything to improve in this capture.", STRONG)), *notes]
+            return [line((translate("Looking for findings…"), STRONG))]
+        notes = [line(("· " + translate(note), MUTED)) for note in self._advice.notes]
+        return [line((translate("No rule found anything to improve in this capture."), STRONG)), *notes]
 
     def _explanation(self) -> list[Content]:
         if not (finding := self.finding):
             return []
-        rows = [line((finding.finding, STRONG)), line(("→ " + finding.action, GOOD))]
+        rows = [line((translate(finding.finding), STRONG)), line(("→ " + translate(finding.action), GOOD))]
         keys = self.state.keys
         if finding.settings:
             stages = f" stages {as_text(finding.settings)}, ready for "
-            rows.append(line((keys["stage"], KEY), stages, (keys["rerun"], KEY)))
+            rows.append(line((keys["stage"], KEY), translate(stages), (keys["rerun"], KEY)))
         if match_sequence(finding.sequence):
-            rows.append(line((keys["bench_row"], KEY), " opens it in the Bench tab"))
-        return rows + [line(("· " + fact, MUTED)) for fact in finding.evidence]
+            rows.append(line((keys["bench_row"], KEY), translate(" opens it in the Bench tab")))
+        return rows + [line(("· " + translate(fact), MUTED)) for fact in finding.evidence]
 
     def notes(self) -> Sequence[str]:
         return [*(self._advice.notes if self._advice is not None else ()), *super().notes()]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from textual.content import Content
 
 from optui.bench.results import ArmResult, BenchReport, Ceilings, report_table
+from optui.output.language import translate
 from optui.output.table import MISSING, Column, Record, RecordTable, Table, as_text
 from optui.tui.drawing import BAD, CAUTION, GOOD, MUTED, Piece, bar, heading, line
 from optui.tui.widgets.grid import Cell, Grid, Painter
@@ -104,7 +105,14 @@ def report_page(runs: Sequence[BenchRun]) -> list[Content]:
         )
         if measured := [f"{name} {value:,.4g} {unit}" for name, value, unit in ceilings if value]:
             rows.append(
-                line((f"Percentages are of the ceilings measured in this run: {', '.join(measured)}.", MUTED))
+                line(
+                    (
+                        translate(
+                            f"Percentages are of the ceilings measured in this run: {', '.join(measured)}."
+                        ),
+                        MUTED,
+                    )
+                )
             )
         for arm, record in zip(report.arms, table.records(), strict=True):
             cells = {

@@ -11,6 +11,7 @@ from optui.bench.ir.workloads import WORKLOADS, Workload
 from optui.bench.job import BenchJob
 from optui.bench.preview import preview, source_text, torch_note
 from optui.errors import OptuiError
+from optui.output.language import translate
 from optui.output.table import Column, RecordTable, Table
 from optui.output.text import plural, visible
 from optui.tui.drawing import BAD, CAUTION, KEY, MUTED, line
@@ -75,7 +76,7 @@ def plan_fusion(setup: BenchSetup, dark: bool) -> FusionPlan:
     except OptuiError as error:
         return FusionPlan([line((str(error), BAD))], line())
     size = f"{plural(program.launches, 'kernel')}, {program.workspace.size:,} B of workspace"
-    groups = [line(("Fused ", KEY), size)]
+    groups = [line((translate("Fused "), KEY), size)]
     for number, step in enumerate(program.steps, 1):
         groups.append(line((f"{number} ", MUTED), program.summary(step.group)))
     groups += [line((note, CAUTION)) for note in torch_note(program)]

@@ -27,6 +27,7 @@ from optui.experiments.experiment import Experiment
 from optui.experiments.space import SweepRequest
 from optui.experiments.tables import results_table
 from optui.live.latest_work import LatestWork, WorkResult
+from optui.output.language import translate
 from optui.output.table import Table
 from optui.tui.bench.results import BenchRun, report_page, results_grid, runs_table
 from optui.tui.bench.setup import BenchSetup, FusionPlan, plan_fusion
@@ -34,7 +35,7 @@ from optui.tui.dialogs.picker import Picker, choose
 from optui.tui.dialogs.prompt import Prompt, ask
 from optui.tui.dialogs.reader import Reader
 from optui.tui.dialogs.sweep import ask_sweep
-from optui.tui.drawing import BAD, BUSY, CAUTION, KEY, MUTED, STRONG, line, lines
+from optui.tui.drawing import BAD, CAUTION, KEY, MUTED, STRONG, busy, line, lines
 from optui.tui.shared.leaderboard import leaderboard_grid, leaderboard_table, progress_line, verdict_line
 from optui.tui.shared.messages import BenchRequested, WorkFailed
 from optui.tui.shared.notices import reporting_errors, warn
@@ -129,7 +130,12 @@ class BenchTab(Pane):
         remarks = ("writes traces" if job.trace_folder else "", self.setup.workload.description)
         rest = "".join(f" · {remark}" for remark in remarks if remark)
         return line(
-            " ", (self.setup.workload.name, STRONG), " on ", (device, KEY), (untested, CAUTION), (rest, MUTED)
+            " ",
+            (self.setup.workload.name, STRONG),
+            translate(" on "),
+            (device, KEY),
+            (untested, CAUTION),
+            (rest, MUTED),
         )
 
     def _status(self, width: int) -> Content:
@@ -137,13 +143,13 @@ class BenchTab(Pane):
         if self._under_way:
             return line(" ", progress_line(slot.experiment, slot.doing, keys["cancel"]))
         if self.is_working:
-            text = line(BUSY)
+            text = line(busy())
         elif self._problem:
             text = line((self._problem, BAD))
         elif self._sweep:
             text = verdict_line(self._sweep)
         else:
-            text = line((keys["rerun"], KEY), " checks and times it")
+            text = line((keys["rerun"], KEY), translate(" checks and times it"))
         return self.with_notes(line(" ", text), width)
 
     def sync(self) -> None:
@@ -290,7 +296,7 @@ class BenchTab(Pane):
         def check(text: str) -> None:
             self.setup.with_knob(knob.name, text)
 
-        about = [line(knob.description), line((f"It takes {knob.accepts}.", MUTED))]
+        about = [line(knob.description), line((translate(f"It takes {knob.accepts}."), MUTED))]
         ask(self.app, Prompt(knob.name, value, about, check), lambda text: self._set(knob.name, text))
 
     def action_revert(self) -> None:
@@ -315,7 +321,7 @@ class BenchTab(Pane):
             if name:
                 self._switch(WORKLOADS[name], name)
             else:
-                prompt = Prompt("Your workload's .py file, which the worker runs", check=check)
+                prompt = Prompt(translate("Your workload's .py file, which the worker runs"), check=check)
                 ask(
                     self.app,
                     prompt,
@@ -326,7 +332,7 @@ class BenchTab(Pane):
             (key, each.description, key) for key, each in WORKLOADS.items()
         ]
         choices.append(("Your own file", "a torch function, and optionally a kernel", None))
-        choose(self.app, Picker("Workload", choices, self.setup.job.workload), chosen)
+        choose(self.app, Picker(translate("Workload"), choices, self.setup.job.workload), chosen)
 
     def _trace_file(self, job: BenchJob) -> None:
         self._launch(job, Bench.describe)
@@ -334,11 +340,15 @@ class BenchTab(Pane):
     def action_device(self) -> None:
         choices = [(name, meaning, name) for name, meaning in DEVICES.items()]
         choose(
-            self.app, Picker("Device", choices, self.setup.job.device), lambda name: self._change(device=name)
+            self.app,
+            Picker(translate("Device"), choices, self.setup.job.device),
+            lambda name: self._change(device=name),
         )
 
     def action_python(self) -> None:
-        prompt = Prompt("The Python that has torch and Triton", self.setup.job.python or default_python())
+        prompt = Prompt(
+            translate("The Python that has torch and Triton"), self.setup.job.python or default_python()
+        )
         ask(self.app, prompt, lambda path: self._change(python=path or None))
 
     def action_trace(self) -> None:
@@ -354,7 +364,8 @@ class BenchTab(Pane):
     def action_inspect(self) -> None:
         self.app.push_screen(
             Reader(
-                "Bench results",
-                report_page(self.runs) or [line(f"Press {self.state.keys['rerun']} to run it first.")],
+                translate("Bench results"),
+                report_page(self.runs)
+                or [line(translate(f"Press {self.state.keys['rerun']} to run it first."))],
             )
         )

@@ -11,6 +11,7 @@ from textual.content import Content
 
 from optui.captures.model import Capture
 from optui.live.snapshot import LoadedRun
+from optui.output.language import translate
 from optui.output.table import Column, RecordTable
 from optui.output.text import duration
 from optui.tui.drawing import MUTED, line, padded
@@ -21,7 +22,7 @@ _LABEL_WIDTH = 16
 _FILE_COLUMNS = (
     Column("file", "File", essential=True),
     Column("bytes", "Size", "bytes", essential=True),
-    Column("remark", "Remark"),
+    Column("remark", "Remark", worded=True),
 )
 
 
@@ -45,7 +46,11 @@ def capture_facts(capture: Capture, shown: LoadedRun | None) -> list[Content]:
             "Steps": len(shown.steps),
             "Devices": len(shown.devices),
         }
-    return [line((padded(label, _LABEL_WIDTH), MUTED), str(value)) for label, value in facts.items() if value]
+    return [
+        line((padded(translate(label), _LABEL_WIDTH), MUTED), str(value))
+        for label, value in facts.items()
+        if value
+    ]
 
 
 def file_rows(capture: Capture) -> PreviewRows:
@@ -60,7 +65,7 @@ def file_rows(capture: Capture) -> PreviewRows:
             records.append({"file": name, "bytes": path.stat().st_size, "remark": remark})
     records.sort(key=lambda record: (record["remark"] != "", record["bytes"], record["file"]), reverse=True)
     if len(found) > _MOST_FILES:
-        records.append({"file": f"Only the first {_MOST_FILES:,} files are listed.", "remark": ""})
+        records.append({"file": translate(f"Only the first {_MOST_FILES:,} files are listed."), "remark": ""})
     return PreviewRows(RecordTable(_FILE_COLUMNS, records))
 
 

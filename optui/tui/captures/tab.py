@@ -19,6 +19,7 @@ from optui.captures.model import Capture
 from optui.captures.runs import Run
 from optui.captures.vendor import next_command, parser_command, parser_warning, run_parser
 from optui.formats.source import State
+from optui.output.language import translate
 from optui.tui.captures.details import capture_facts, file_rows
 from optui.tui.dialogs.confirm import Confirmation, confirm
 from optui.tui.drawing import BAD, CAUTION, GOOD, KEY, MUTED, STRONG, line, lines
@@ -73,7 +74,7 @@ class CapturesTab(Pane):
         yield Grid(tone=_tone)
         with Horizontal(classes="details"):
             with VerticalScroll(classes="explanation box", can_focus=False) as box:
-                box.border_title = line(("Capture", KEY))
+                box.border_title = line((translate("Capture"), KEY))
                 yield Static(id="capture")
             with Vertical(id="capture-contents", classes="previews"):
                 yield self._files
@@ -117,13 +118,25 @@ class CapturesTab(Pane):
         rows = waiting_text(self.state)
         if capture := self.capture:
             keys = self.state.keys
-            rows = [line((str(capture.path), STRONG)), line(capture.reason or "It is ready to read.")]
+            rows = [
+                line((str(capture.path), STRONG)),
+                line(translate(capture.reason or "It is ready to read.")),
+            ]
             if command := next_command(capture):
-                rows.append(line(("Next (", MUTED), (keys["copy"], KEY), (" copies) ", MUTED), command))
+                rows.append(
+                    line(
+                        (translate("Next ("), MUTED),
+                        (keys["copy"], KEY),
+                        (translate(" copies) "), MUTED),
+                        command,
+                    )
+                )
             if capture.path in self._parsing:
-                rows.append(line(("The vendor's tool is running.", CAUTION)))
+                rows.append(line((translate("The vendor's tool is running."), CAUTION)))
             elif self._can_parse(capture):
-                rows.append(line((keys["parse"], KEY), (" runs that command. It asks first.", MUTED)))
+                rows.append(
+                    line((keys["parse"], KEY), (translate(" runs that command. It asks first."), MUTED))
+                )
             rows += [line(), *capture_facts(capture, self.navigator.shown)]
             if self.screen.has_class("wide"):
                 self._preview(capture)
@@ -170,10 +183,10 @@ class CapturesTab(Pane):
     def action_parse(self) -> None:
         if not (capture := self.capture) or not (command := parser_command(capture)):
             return
-        about = [line("optui will run this command:"), line(), line((shlex.join(command), STRONG))]
+        about = [line(translate("optui will run this command:")), line(), line((shlex.join(command), STRONG))]
         if warning := parser_warning(capture):
-            about += [line(), line((warning, CAUTION))]
-        question = Confirmation("Run the vendor's tool?", about, yes="Yes, run it")
+            about += [line(), line((translate(warning), CAUTION))]
+        question = Confirmation(translate("Run the vendor's tool?"), about, yes="Yes, run it")
         confirm(self.app, question, lambda: self._parse(capture.path, command))
 
     def _parse(self, path: Path, agreed: list[str]) -> None:

@@ -8,6 +8,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.screen import ModalScreen
 
+from optui.output.language import translate
 from optui.output.text import clip
 from optui.tui.drawing import line
 
@@ -37,7 +38,9 @@ class Dialog(ModalScreen[Answer | None]):
         hints = self.hints(cast(_HasKeyNames, self.app).key_names)
         with Vertical(classes="frame") as frame:
             frame.border_title = line(clip(self._heading, 66))
-            frame.border_subtitle = line(" · ".join(f"{key} {does}" for key, does in hints if key))
+            frame.border_subtitle = line(
+                " · ".join(f"{key} {translate(does, 'key')}" for key, does in hints if key)
+            )
             yield from self.compose_body()
 
     def hints(self, keys: KeyNames) -> list[tuple[str | None, str]]:

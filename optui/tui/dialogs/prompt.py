@@ -8,6 +8,7 @@ from textual.content import Content
 from textual.widgets import Input, Static
 
 from optui.errors import OptuiError, explain
+from optui.output.language import translate
 from optui.output.text import visible
 from optui.tui.dialogs.base import Dialog, KeyNames
 from optui.tui.drawing import BAD, CAUTION, line, lines
@@ -56,9 +57,9 @@ class Prompt(Dialog[str]):
     def _accepts(self, text: str) -> bool:
         verdict = self.query_one("#verdict", Static)
         try:
-            verdict.update(line((self._check(text) or "", CAUTION)))
+            verdict.update(line((translate(self._check(text) or ""), CAUTION)))
         except (OptuiError, OSError) as error:
-            verdict.update(line((explain(error), BAD)))
+            verdict.update(line((translate(explain(error)), BAD)))
             return False
         return True
 

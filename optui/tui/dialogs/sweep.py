@@ -10,6 +10,7 @@ from optui.errors import OptuiError
 from optui.experiments.executor import Settings
 from optui.experiments.experiment import Plan
 from optui.experiments.space import SweepRequest, parse_space, parse_sweep
+from optui.output.language import translate
 from optui.tui.dialogs.prompt import Prompt, ask
 from optui.tui.drawing import MUTED, line
 
@@ -32,7 +33,9 @@ def ask_sweep(app: App[Any], suggestion: str, then: Callable[[SweepRequest], obj
         words, budget = _words_and_budget(text)
         return SweepRequest(parse_space(words), None, budget)
 
-    prompt = Prompt("Tune", suggestion, [line((_ABOUT, MUTED))], lambda text: _extent(parsed(text)))
+    prompt = Prompt(
+        translate("Tune"), suggestion, [line((translate(_ABOUT), MUTED))], lambda text: _extent(parsed(text))
+    )
     ask(app, prompt, lambda text: then(parsed(text)))
 
 
@@ -54,8 +57,8 @@ def ask_command_sweep(
         review(sweep := parsed(text))
         return _extent(sweep)
 
-    about = [line((_ABOUT, MUTED)), line((_ABOUT_COMMANDS, MUTED))]
-    ask(app, Prompt("Tune", suggestion, about, check), lambda text: then(parsed(text), text))
+    about = [line((translate(_ABOUT), MUTED)), line((translate(_ABOUT_COMMANDS), MUTED))]
+    ask(app, Prompt(translate("Tune"), suggestion, about, check), lambda text: then(parsed(text), text))
 
 
 def _words_and_budget(text: str, may_be_empty: bool = False) -> tuple[list[str], int | None]:

@@ -15,6 +15,7 @@ from optui.environment.listing import Entry, environment_notes, listed_columns, 
 from optui.environment.shell import HEADER, check_assignment
 from optui.errors import OptuiError
 from optui.experiments.executor import Settings
+from optui.output.language import translate
 from optui.output.table import Column, RecordTable
 from optui.tui.dialogs.picker import Picker, choose
 from optui.tui.dialogs.prompt import Prompt, ask
@@ -45,19 +46,19 @@ def _tone(key: str, cell: Cell) -> str:
 
 def _about(entry: Entry) -> list[Content]:
     if not (variable := entry.variable):
-        return [line(("This variable is not in optui's catalogue.", MUTED))]
+        return [line((translate("This variable is not in optui's catalogue."), MUTED))]
     facts = [f"It takes {variable.allowed}."]
     if variable.default:
         facts.append(f"The default is {variable.default}.")
     facts.append(f"Group: {variable.group}.")
     if variable.versions:
         facts.append(f"ATB versions: {variable.versions}.")
-    return [line(variable.meaning), line((" ".join(facts), MUTED))]
+    return [line(translate(variable.meaning)), line((translate(" ".join(facts)), MUTED))]
 
 
 def _problem_kinds(entry: Entry) -> str:
-    of_capture = [f"{problem.kind} in the capture" for problem in entry.recorded_problems]
-    return ", ".join(dict.fromkeys([*of_capture, *(problem.kind for problem in entry.problems)]))
+    of_capture = [translate(f"{problem.kind} in the capture") for problem in entry.recorded_problems]
+    return ", ".join(dict.fromkeys([*of_capture, *(translate(problem.kind) for problem in entry.problems)]))
 
 
 class EnvironmentPanel(Pane):
@@ -104,18 +105,20 @@ class EnvironmentPanel(Pane):
 
     def _status(self, width: int) -> Content:
         base, context = self.edits.base, self.context
-        text = line(f" {base.origin.capitalize()}")
+        text = line(translate(f" {base.origin.capitalize()}"))
         if platform := PLATFORM_NAMES.get(context.platform):
-            text += line((f" · variables for {platform}", MUTED))
+            text += line((translate(f" · variables for {platform}"), MUTED))
         if context.may_be_ascend:
-            text += line((f" · ATB {base.atb or 'not found'}", MUTED))
+            text += line((f" · ATB {base.atb or translate('not found')}", MUTED))
         if self._search:
-            text += line((" · search ~ ", MUTED), (self._search, KEY))
+            text += line((translate(" · search ~ "), MUTED), (self._search, KEY))
             if self._near:
-                text += line((" near matches", CAUTION))
+                text += line((translate(" near matches"), CAUTION))
         if not (staged := len(self.edits.settings)):
             return text
-        return spread(text, line((f"{staged} staged · {self.state.keys['rerun']} measures ", EDITED)), width)
+        return spread(
+            text, line((translate(f"{staged} staged · {self.state.keys['rerun']} measures "), EDITED)), width
+        )
 
     def side_summary(self, width: int) -> list[Content]:
         return summary(self.edits, self.context, self.state.keys, width)
@@ -144,14 +147,24 @@ class EnvironmentPanel(Pane):
         ]
         names = [entry.name for entry in rows]
         cursor = names.index(before.name) if before and before.name in names and not searched else 0
-        columns = (*listed_columns(self.edits, context), Column("meaning", "Meaning", prose=True))
+        columns = (
+            *listed_columns(self.edits, context),
+            Column("meaning", "Meaning", prose=True, worded=True),
+        )
         self.grid.show(RecordTable(columns, records), cursor)
         self.redraw_lines()
 
     def on_grid_moved(self) -> None:
-        rows = [line((f"Nothing matches. Press {self.state.keys['add_variable']} to add a variable.", MUTED))]
+        rows = [
+            line(
+                (
+                    translate(f"Nothing matches. Press {self.state.keys['add_variable']} to add a variable."),
+                    MUTED,
+                )
+            )
+        ]
         if entry := self.entry:
-            rows = [*(line((warning, CAUTION)) for warning in entry.warnings), *_about(entry)]
+            rows = [*(line((translate(warning), CAUTION)) for warning in entry.warnings), *_about(entry)]
         self.query_one(".explanation", Static).update(lines(rows))
 
     def notes(self) -> Sequence[str]:
@@ -161,7 +174,7 @@ class EnvironmentPanel(Pane):
         return self.edits.export_lines() or "# Every variable is at its default.\n"
 
     def action_search(self) -> None:
-        self.query_one(TypingBar).open("Search", self._search)
+        self.query_one(TypingBar).open(translate("Search"), self._search)
 
     def on_input_changed(self, event: Input.Changed) -> None:
         self._search = event.value
@@ -185,7 +198,11 @@ class EnvironmentPanel(Pane):
             value = self.edits.values.get(name) if name in catalogue().variables else None
             self._edit(Entry(name, catalogue().variables.get(name), value, None, ()))
 
-        ask(self.app, Prompt("Name of the variable", check=lambda name: check_assignment(name, "")), named)
+        ask(
+            self.app,
+            Prompt(translate("Name of the variable"), check=lambda name: check_assignment(name, "")),
+            named,
+        )
 
     def _edit(self, entry: Entry) -> None:
         def check(text: str) -> str:
@@ -217,8 +234,8 @@ class EnvironmentPanel(Pane):
             if caution := presets[name].caution:
                 warn(self, caution)
 
-        choices = [(name, preset.goal, name) for name, preset in presets.items()]
-        choose(self.app, Picker("Choose a preset, then measure whether it helps", choices), stage)
+        choices = [(name, translate(preset.goal), name) for name, preset in presets.items()]
+        choose(self.app, Picker(translate("Choose a preset, then measure whether it helps"), choices), stage)
 
     def action_save(self) -> None:
         text = HEADER + self.edits.export_lines()

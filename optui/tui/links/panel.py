@@ -17,6 +17,7 @@ from optui.api.opened_run import OpenedRun
 from optui.api.reader import CaptureReader
 from optui.captures.selection import Selection
 from optui.live.on_demand import Focus
+from optui.output.language import translate
 from optui.output.table import Column, RecordTable, Table
 from optui.output.text import clip, duration, size
 from optui.profile.fields import Progress
@@ -57,7 +58,11 @@ def _details(link: RankLink, width: int) -> list[Content]:
     if len(rates) > 1 and max(rates):
         spread = f"  {min(rates):,.1f} to {max(rates):,.1f} GB/s"
         rows.append(
-            line((padded("each step", 15), MUTED), (sparkline(rates, max(rates)), "$primary"), spread)
+            line(
+                (padded(translate("each step"), 15), MUTED),
+                (sparkline(rates, max(rates)), "$primary"),
+                spread,
+            )
         )
     fastest = max(volume.gb_per_s or 0 for volume in link.by_operation.values()) or 1
     for name, volume in sorted(link.by_operation.items(), key=lambda each: -each[1].time_us):
@@ -119,20 +124,22 @@ class LinksPanel(OnDemandPane[LinkMatrix]):
     def show(self, loaded: LinkMatrix) -> None:
         self._map = HeatMap(loaded)
         tone = f"bold {CAUTION}" if loaded.links[0].is_slow else STRONG
-        self.query_one(".headline", Static).update(lines(line((text, tone)) for text in loaded.readings))
+        self.query_one(".headline", Static).update(
+            lines(line((translate(text), tone)) for text in loaded.readings)
+        )
         table = loaded.table()
         records = [table.record(row) | {"pair": _pair(loaded, link)} for row, link in enumerate(loaded.links)]
         self.grid.show(RecordTable(_COLUMNS, records), cursor=0)
-        self.grid.border_title = line(("Links", KEY), (" slow ones first", MUTED))
+        self.grid.border_title = line((translate("Links"), KEY), (translate(" slow ones first"), MUTED))
         self._label_map()
 
     def _label_map(self) -> None:
         assert self._map
         box = self.query_one("#links-map")
         names = line((" · ", MUTED)).join(
-            line((each, KEY if each is self._measure else MUTED)) for each in Measure
+            line((translate(each), KEY if each is self._measure else MUTED)) for each in Measure
         )
-        box.border_title = line(names, ("   from ↓ to →", MUTED))
+        box.border_title = line(names, (translate("   from ↓ to →"), MUTED))
         box.border_subtitle = self._map.legend(self._measure, Shades(self))
 
     def notify_style_update(self) -> None:
@@ -142,7 +149,7 @@ class LinksPanel(OnDemandPane[LinkMatrix]):
 
     def on_grid_moved(self) -> None:
         if self.loaded and (link := self.link):
-            title = line((_pair(self.loaded, link), KEY), (f" over {link.transport}", MUTED))
+            title = line((_pair(self.loaded, link), KEY), (translate(f" over {link.transport}"), MUTED))
             self.query_one("#links-details").border_title = title
         self.redraw_lines()
 
@@ -158,7 +165,9 @@ class LinksPanel(OnDemandPane[LinkMatrix]):
     def _status(self, width: int) -> Content:
         text = line()
         if self.loaded and self.loaded.letters:
-            text = line((" A letter marks a position in a group, which may not be the rank.", MUTED))
+            text = line(
+                (translate(" A letter marks a position in a group, which may not be the rank."), MUTED)
+            )
         return self.with_notes(text, width)
 
     def notes(self) -> Sequence[str]:
@@ -184,7 +193,7 @@ class LinksPanel(OnDemandPane[LinkMatrix]):
     def action_open(self) -> None:
         if self.loaded and (link := self.link):
             self.app.push_screen(
-                Reader(f"{_pair(self.loaded, link)} over {link.transport}", _details(link, 72))
+                Reader(translate(f"{_pair(self.loaded, link)} over {link.transport}"), _details(link, 72))
             )
 
     def on_click(self, event: events.Click) -> None:

@@ -12,6 +12,7 @@ from textual.message import Message
 
 from optui.captures.selection import newest_readable
 from optui.errors import OptuiError
+from optui.output.language import translate
 from optui.serving.address import ServerAddress
 from optui.serving.recorder import USUAL_SECONDS, RecordingStage, ServerRecorder
 from optui.tui.drawing import BAD, MUTED, bar, line
@@ -76,10 +77,12 @@ class Capturing:
 
     def progress(self) -> Content:
         if self._stage is not RecordingStage.RECORDING:
-            return line((f"{self._stage or RecordingStage.STARTING}…", "bold $warning"))
+            return line((f"{translate(self._stage or RecordingStage.STARTING)}…", "bold $warning"))
         done = bar((time.monotonic() - self._since) / self.seconds, 10)
         hint = f" {self._pane.state.keys['capture']} ends it now"
-        return line(("● Recording ", f"bold {BAD}"), (done, "$error on $panel"), (hint, MUTED))
+        return line(
+            (translate("● Recording "), f"bold {BAD}"), (done, "$error on $panel"), (translate(hint), MUTED)
+        )
 
     def finish(self, ending: Captured | Exception | None) -> None:
         pane, self.is_busy = self._pane, False

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from optui.hardware.readings import DeviceReading
 from optui.live.pulse import Pulse
+from optui.output.language import translate
 from optui.output.table import MISSING
 from optui.output.text import plural, size
 from optui.tui.live.tiles import CALM, HEAT, AnyTile, GraphTile, MetersTile
@@ -65,7 +66,7 @@ def _host_rows(history: Pulses, latest: Pulse, has_room: bool) -> list[list[AnyT
     )
     used: list[float | None] = [pulse.host.memory_used_bytes if pulse else None for pulse in history]
     percents = {str(core): percent for core, percent in host.core_percents.items()}
-    cores = MetersTile("Busiest cores", plural(len(percents), "core"), percents)
+    cores = MetersTile("Busiest cores", translate(plural(len(percents), "core")), percents)
     memory = _graph("Host memory", used, size, host.memory_total_bytes)
     return [[load], [memory, cores]] if has_room else [[load, cores]]
 
@@ -80,10 +81,10 @@ def _graph(
     """Without a limit, the top is the next round number above the highest reading."""
     highest = max((each for each in values if each is not None), default=None)
     if highest is None:
-        return GraphTile(title, MISSING, values, 1, "not reported", colours)
+        return GraphTile(title, MISSING, values, 1, translate("not reported"), colours)
     full = max(limit, highest) if limit else _round_up(highest)
     value = MISSING if values[-1] is None else show(values[-1])
-    return GraphTile(title, value, values, full, f"0 to {show(full)}", colours)
+    return GraphTile(title, value, values, full, translate(f"0 to {show(full)}"), colours)
 
 
 def _round_up(value: float) -> float:

@@ -15,11 +15,12 @@ from optui.errors import OptuiError
 from optui.hardware.meters import device_meter
 from optui.live.pulse import Pulse, PulseMeter, keep_reading
 from optui.live.pulse_tables import DEVICE_COLUMNS, pulse_notes, pulse_table
+from optui.output.language import translate
 from optui.output.table import RecordTable, Table
 from optui.serving.address import Certificates, ServerAddress
 from optui.serving.recorder import check_length
 from optui.tui.dialogs.prompt import Prompt, ask
-from optui.tui.drawing import BAD, BUSY, KEY, MUTED, line
+from optui.tui.drawing import BAD, KEY, MUTED, busy, line
 from optui.tui.live.capturing import CaptureEnded, Capturing
 from optui.tui.live.graphs import tile_rows
 from optui.tui.live.tiles import draw_tiles
@@ -105,7 +106,7 @@ class LiveTab(Pane):
 
     def _graphs(self, width: int) -> Content:
         if self._latest is None:
-            return line(" ", BUSY, (" Reading the devices and the host.", MUTED))
+            return line(" ", busy(), (translate(" Reading the devices and the host."), MUTED))
         rows = tile_rows(self._history, self._latest, self.grid.cursor, self._address is not None)
         return draw_tiles(rows, width, self.query_one("#graphs").size.height, Shades(self))
 
@@ -114,13 +115,15 @@ class LiveTab(Pane):
         if self._capturing.is_busy:
             return line(" ", self._capturing.progress())
         if pulse and pulse.server_problem:
-            return line(" ", (pulse.server_problem, BAD))
+            return line(" ", (translate(pulse.server_problem), BAD))
         if self._address is None:
             return self.with_notes(
-                line(" ", (keys["server"], KEY), (" adds a running server.", MUTED)), width
+                line(" ", (keys["server"], KEY), (translate(" adds a running server."), MUTED)), width
             )
         hint = f" captures it for {self._capturing.seconds:g} s."
-        return self.with_notes(line(f" {self._address.root}  ", (keys["capture"], KEY), (hint, MUTED)), width)
+        return self.with_notes(
+            line(f" {self._address.root}  ", (keys["capture"], KEY), (translate(hint), MUTED)), width
+        )
 
     def notes(self) -> Sequence[str]:
         return pulse_notes(self._latest) if self._latest else ()
@@ -159,9 +162,11 @@ class LiveTab(Pane):
             if then_capture and self._address:
                 self.capture()
 
-        about = [line(("A vLLM, SGLang, MindIE or llama.cpp server. Leave it empty for none.", MUTED))]
+        about = [
+            line((translate("A vLLM, SGLang, MindIE or llama.cpp server. Leave it empty for none."), MUTED))
+        ]
         url = self._address.root if self._address else _USUAL_URL
-        ask(self.app, Prompt("The running server's URL", url, about, check), typed)
+        ask(self.app, Prompt(translate("The running server's URL"), url, about, check), typed)
 
     def action_capture_length(self) -> None:
         def check(text: str) -> None:
@@ -174,4 +179,8 @@ class LiveTab(Pane):
             self._capturing.seconds = float(text)
             self.sync()
 
-        ask(self.app, Prompt("Seconds to record", f"{self._capturing.seconds:g}", check=check), typed)
+        ask(
+            self.app,
+            Prompt(translate("Seconds to record"), f"{self._capturing.seconds:g}", check=check),
+            typed,
+        )

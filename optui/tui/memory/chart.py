@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 from textual.content import Content
 
 from optui.live.memory_view import PoolView
+from optui.output.language import translate
 from optui.output.text import size
-from optui.tui.drawing import BAD, KEY, MUTED, Piece, line, lines
+from optui.tui.drawing import BAD, KEY, MUTED, Piece, as_cells, line, lines
 from optui.tui.widgets.lines import spread
 from optui.tui.widgets.shades import Shades
 
@@ -132,22 +133,28 @@ class Chart:
         axis = ["─"] * self._cells
         for step in (each.step for each in self.view.usage.steps):
             first, last = max(0, self._cell_of(step.start_ns)), min(self._cells, self._cell_of(step.end_ns))
-            for label in (f"┴ step {step.number} ", f"┴{step.number} ", "┴"):
-                if len(label) < last - first:
-                    axis[first : first + len(label)] = label
+            for label in (translate(f"┴ step {step.number} "), f"┴{step.number} ", "┴"):
+                if len(cells := as_cells(label)) < last - first:
+                    axis[first : first + len(cells)] = cells
                     break
         cursor = min(max(cursor, 0), self._cells - 1)
+        if not axis[cursor]:  # The cursor takes one half of a wide character, so the other goes too.
+            axis[cursor - 1] = " "
+        elif axis[cursor + 1 : cursor + 2] == [""]:
+            axis[cursor + 1] = " "
         before, after = "└".rjust(AXIS_WIDTH) + "".join(axis[:cursor]), "".join(axis[cursor + 1 :])
         return line((before, MUTED), ("▲", "bold $warning"), (after, MUTED))
 
     def _time_axis(self, width: int) -> Content:
         curve = self.view.curve
         text = line(
-            ("▲ ", "bold $warning"), "peak, " if self.is_at_peak else "", self.time_text(self.cursor_ns)
+            ("▲ ", "bold $warning"),
+            translate("peak, ") if self.is_at_peak else "",
+            self.time_text(self.cursor_ns),
         )
         for name, levels in (("allocated", curve.allocated), ("reserved", curve.reserved)):
             if (level := curve.at(levels, self.cursor_ns)) is not None:
-                text += line("  ", (size(level), KEY), (f" {name}", MUTED))
+                text += line("  ", (size(level), KEY), (f" {translate(name)}", MUTED))
         begin, end = (line((self.time_text(edge), MUTED)) for edge in self.span)
         spare = width - AXIS_WIDTH - begin.cell_length - text.cell_length - end.cell_length
         if spare < 4:
@@ -156,13 +163,15 @@ class Chart:
 
     def legend(self) -> Content:
         curve = self.view.curve
-        text = line(("█", "$primary"), " allocated" if curve.has_allocated else " reserved")
+        text = line(
+            ("█", "$primary"), translate(" allocated") if curve.has_allocated else translate(" reserved")
+        )
         if curve.has_allocated and self.view.usage.peak_reserved_bytes is not None:
-            text += line(("  ░", MUTED), " reserved")
+            text += line(("  ░", MUTED), translate(" reserved"))
         if self.view.baseline:
-            text += line(("  ━", "$secondary"), " baseline")
+            text += line(("  ━", "$secondary"), translate(" baseline"))
         if self.view.usage.failures:
-            text += line(("  ✗", BAD), " out of memory")
+            text += line(("  ✗", BAD), translate(" out of memory"))
         return text
 
 

@@ -3,6 +3,7 @@
 from textual.content import Content
 
 from optui.live.memory_view import MemoryView, PoolView
+from optui.output.language import translate
 from optui.output.table import MISSING
 from optui.output.text import clip, size
 from optui.tui.drawing import CAUTION, KEY, MUTED, Piece, line, lines, padded, stacked
@@ -32,7 +33,7 @@ def step_meters(view: PoolView, width: int, height: int, shades: Shades) -> Cont
     """What each of the last steps leaves allocated, on top of the least that any leaves."""
     steps = view.usage.steps[-max(1, height) :]
     if not steps:
-        return line(("The capture marks no steps.", MUTED))
+        return line((translate("The capture marks no steps."), MUTED))
     ends = [each.end_bytes for each in steps if each.end_bytes is not None]
     least, full = min(ends, default=0), max((each.peak_bytes or 0) for each in steps)
     rows = []
@@ -47,6 +48,10 @@ def step_meters(view: PoolView, width: int, height: int, shades: Shades) -> Cont
         tone = CAUTION if view.usage.grows_steadily and each.growth_bytes else MUTED
         meter = stacked(parts, full, max(1, width - _NAME - _SIZE))
         rows.append(
-            line(padded(clip(f"step {each.step.number}", _NAME), _NAME), *meter, (growth.rjust(_SIZE), tone))
+            line(
+                padded(clip(translate(f"step {each.step.number}"), _NAME), _NAME),
+                *meter,
+                (growth.rjust(_SIZE), tone),
+            )
         )
     return lines(rows)

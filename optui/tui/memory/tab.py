@@ -17,9 +17,10 @@ from optui.api.memory import why_no_owners
 from optui.live.latest_work import LatestWork, WorkResult
 from optui.live.memory_view import MemoryView, MemoryViewer, PoolView
 from optui.live.on_demand import Focus, same_rank
+from optui.output.language import translate
 from optui.output.table import Table
 from optui.tui.dialogs.reader import Reader
-from optui.tui.drawing import BAD, BUSY, KEY, MUTED, STRONG, line, lines, padded
+from optui.tui.drawing import BAD, KEY, MUTED, STRONG, busy, line, lines, padded
 from optui.tui.memory import tables
 from optui.tui.memory.chart import AXIS_WIDTH, Chart
 from optui.tui.memory.meters import pool_meters, step_meters
@@ -121,13 +122,17 @@ class MemoryTab(OnDemandPane[MemoryView]):
         self._chart, usage = Chart(view, memory.origin_ns), view.usage
         self.query_one(".headline", Static).update(lines(tables.headline(view)))
         known = {"rank": usage.rank, "device": usage.device}
-        place = "".join(f" · {name} {number}" for name, number in known.items() if number is not None)
+        place = "".join(
+            f" · {translate(name)} {number}" for name, number in known.items() if number is not None
+        )
         chart, pools, steps = (self.query_one(f"#memory-{name}") for name in ("chart", "pools", "steps"))
-        chart.border_title = line((usage.name, KEY), (f" {usage.kind}{place}", MUTED))
+        chart.border_title = line((usage.name, KEY), (f" {translate(usage.kind)}{place}", MUTED))
         chart.border_subtitle = self._chart.legend()
-        pools.border_title = line(("Pools", KEY), (" at their peaks; they overlap", MUTED))
+        pools.border_title = line(
+            (translate("Pools"), KEY), (translate(" at their peaks; they overlap"), MUTED)
+        )
         pools.styles.height = min(len(memory.pools), _MOST_METERS) + 2
-        steps.border_title = line(("Growth", KEY), (" in each step", MUTED))
+        steps.border_title = line((translate("Growth"), KEY), (translate(" in each step"), MUTED))
         self._relist(cursor=0)
 
     @property
@@ -141,11 +146,14 @@ class MemoryTab(OnDemandPane[MemoryView]):
         if not memory or not chart:
             return
         names = [
-            line((each, KEY if each is self._list else MUTED)) for each in tables.lists_of(memory, chart.view)
+            line((translate(each), KEY if each is self._list else MUTED))
+            for each in tables.lists_of(memory, chart.view)
         ]
         self.grid.border_title = line((" · ", MUTED)).join(names)
         moment = "at the peak" if chart.is_at_peak else f"at {chart.time_text(chart.cursor_ns)}"
-        self.grid.border_subtitle = line((moment, MUTED)) if self._list is MemoryList.OWNERS else None
+        self.grid.border_subtitle = (
+            line((translate(moment), MUTED)) if self._list is MemoryList.OWNERS else None
+        )
         makers = {
             MemoryList.OWNERS: partial(tables.owner_table, chart.view, chart.cursor_ns),
             MemoryList.STEPS: partial(tables.step_table, chart.view),
@@ -184,7 +192,7 @@ class MemoryTab(OnDemandPane[MemoryView]):
         return step_meters(self.chart.view, width, height, Shades(self)) if self.chart else line()
 
     def _status(self, width: int) -> Content:
-        return line(" ", BUSY) if self._lister.pending else self.with_notes(line(), width)
+        return line(" ", busy()) if self._lister.pending else self.with_notes(line(), width)
 
     def notes(self) -> Sequence[str]:
         if not self.loaded or not self.chart:
@@ -227,9 +235,10 @@ class MemoryTab(OnDemandPane[MemoryView]):
             self.redraw_lines()
         else:
             rows = [
-                line((padded(each.title, 15), STRONG), each.show(record[each.key])) for each in table.columns
+                line((padded(each.heading, 15), STRONG), each.show(record[each.key]))
+                for each in table.columns
             ]
-            self.app.push_screen(Reader(self._list, rows))
+            self.app.push_screen(Reader(translate(self._list), rows))
 
     def action_seek(self, cells: int) -> None:
         if self.chart:

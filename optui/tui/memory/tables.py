@@ -8,6 +8,7 @@ from enum import StrEnum
 from textual.content import Content
 
 from optui.live.memory_view import MemoryView, PoolView
+from optui.output.language import translate
 from optui.output.table import Column, RecordTable, Table
 from optui.output.text import size
 from optui.tui.drawing import BAD, CAUTION, GOOD, MUTED, STRONG, line
@@ -43,14 +44,16 @@ def headline(view: PoolView) -> list[Content]:
     from optui.analysis.memory.readings import failure_reading, growth_reading, peak_reading
 
     usage = view.usage
-    first = line((peak_reading(usage), STRONG))
+    first = line((translate(peak_reading(usage)), STRONG))
     if view.baseline:
         before = view.baseline.usage.peak_bytes
         change = usage.peak_bytes - before
         amount = f"{size(abs(change))} {'above' if change > 0 else 'below'}" if change else "the same as"
-        first += line((f" The peak is {amount} the baseline's {size(before)}.", change_tone(change)))
+        first += line(
+            (translate(f" The peak is {amount} the baseline's {size(before)}."), change_tone(change))
+        )
     remarks = ((failure_reading(usage), f"bold {BAD}"), (growth_reading(usage), CAUTION))
-    return [first, *(line((text, tone)) for text, tone in remarks if text)]
+    return [first, *(line((translate(text), tone)) for text, tone in remarks if text)]
 
 
 def change_tone(change: int) -> str:

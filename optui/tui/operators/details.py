@@ -11,6 +11,7 @@ from optui.analysis.query import GroupKey
 from optui.analysis.work import bytes_moved, matmul_flops, matmul_mode, message_bytes
 from optui.hardware.chip import Chip
 from optui.live.snapshot import LoadedRun, Snapshot
+from optui.output.language import translate
 from optui.output.table import MISSING, Record
 from optui.output.text import duration, plural
 from optui.profile.fields import EXTRA, PMU
@@ -48,9 +49,11 @@ def _task_details(row: OperatorRow, snapshot: Snapshot, run: LoadedRun) -> list[
     name, *others = fields(GROUPINGS["hccl" if task["communication"] else "computing"].columns, task)
     rows = [name, *place_fields(task, run, snapshot), *others]
     if task["start_ns"] is not None:
-        rows.append(field("Timestamp(μs)", f"{task['start_ns'] // 1000}.{task['start_ns'] % 1000:03d}"))
+        rows.append(
+            field(translate("Timestamp(μs)"), f"{task['start_ns'] // 1000}.{task['start_ns'] % 1000:03d}")
+        )
     if task["stream"] is not None:
-        rows.append(field("Stream", str(task["stream"])))
+        rows.append(field(translate("Stream"), str(task["stream"])))
     extras = {key.removeprefix(EXTRA): value for key, value in task.items() if key.startswith(EXTRA)}
     rows += [field(title, str(value)) for title, value in extras.items() if value is not None]
     if task["communication"]:
@@ -72,15 +75,15 @@ def _rates(task: Record, chip: Chip | None) -> list[Content]:
     has_peaks = chip is not None and task["core"] != "CPU"
     peak = chip.peak_tflops(*matmul_mode(task)) if chip and has_peaks else None
     achieved = flops / task["duration_ns"] / 1e3
-    rows = [field("Arithmetic", f"{achieved:,.1f} TFLOP/s{_of_peak(achieved, peak)}")]
+    rows = [field(translate("Arithmetic"), f"{achieved:,.1f} TFLOP/s{_of_peak(achieved, peak)}")]
     if moved := bytes_moved(task):
         achieved, peak = moved / task["duration_ns"], chip.memory_gbps if chip and has_peaks else None
-        rows.append(field("Inputs and outputs", f"{achieved:,.0f} GB/s{_of_peak(achieved, peak)}"))
+        rows.append(field(translate("Inputs and outputs"), f"{achieved:,.0f} GB/s{_of_peak(achieved, peak)}"))
     return [*heading("Achieved, from its shapes"), *rows]
 
 
 def _of_peak(achieved: float, peak: float | None) -> str:
-    return f", {achieved / peak:.0%} of the chip's {peak:,.0f}" if peak else ""
+    return translate(f", {achieved / peak:.0%} of the chip's {peak:,.0f}") if peak else ""
 
 
 def _counters(task: Record) -> list[Content]:
@@ -91,7 +94,14 @@ def _counters(task: Record) -> list[Content]:
     possible = are_possible(pd.DataFrame([counters | {"duration_ns": task["duration_ns"]}]))[0]
     if not possible:
         rows.append(
-            line(("These counters are impossible for a task of this length, so they get no bars.", CAUTION))
+            line(
+                (
+                    translate(
+                        "These counters are impossible for a task of this length, so they get no bars."
+                    ),
+                    CAUTION,
+                )
+            )
         )
     plain = []
     for key, value in counters.items():
@@ -102,7 +112,11 @@ def _counters(task: Record) -> list[Content]:
         else:
             meaning = PIPES[pipe[1]] if (pipe := pipe_of(key)) and value else ""
             tone = CAUTION if fraction >= 0.8 else "$primary"
-            rows.append(field(name, (bar(fraction, _BAR_WIDTH), tone), f"{fraction:7.1%} ", (meaning, MUTED)))
+            rows.append(
+                field(
+                    name, (bar(fraction, _BAR_WIDTH), tone), f"{fraction:7.1%} ", (translate(meaning), MUTED)
+                )
+            )
     return rows + plain
 
 
@@ -117,11 +131,11 @@ def _as_fraction(counter: str, value: float) -> float | None:
 def _transfer(task: Record, run: LoadedRun) -> list[Content]:
     spent = task["duration_us"]
     if size := message_bytes(task):
-        rate = f"{size / spent / 1e3:,.2f} GB/s, waiting included" if spent else MISSING
+        rate = translate(f"{size / spent / 1e3:,.2f} GB/s, waiting included") if spent else MISSING
         return [
             *heading("Transfer"),
-            field("Message", f"{size / 1e6:,.3f} MB"),
-            field("Size over duration", rate),
+            field(translate("Message"), f"{size / 1e6:,.3f} MB"),
+            field(translate("Size over duration"), rate),
         ]
     if not (transfer := run.transfers.get(task["rank"], {}).get((task["name"], task["step"]))):
         return []
@@ -132,15 +146,17 @@ def _transfer(task: Record, run: LoadedRun) -> list[Content]:
             ("In transit", transfer.transit_us, GOOD),
             ("Neither", max(0, spent - accounted), MUTED),
         ):
-            rows.append(field(label, (bar(part / spent, _BAR_WIDTH), tone), " " + duration(part)))
+            rows.append(field(translate(label), (bar(part / spent, _BAR_WIDTH), tone), " " + duration(part)))
     else:  # The profiler writes 0 for both even where its links moved data.
-        rows.append(field("Wait and transit", "not recorded"))
+        rows.append(field(translate("Wait and transit"), translate("not recorded")))
     for link in transfer.links:
         rate = "at an unknown bandwidth"
         if speed := link.gigabytes_per_s:
             rate = f"at {speed:,.2f} GB/s, in {duration(1000 * link.megabytes / speed)}"
-        rows.append(field(link.kind, f"{link.megabytes:,.3f} MB {rate}"))
-    return rows if transfer.links else [*rows, field("Size and bandwidth", "not recorded")]
+        rows.append(field(link.kind, f"{link.megabytes:,.3f} MB {translate(rate)}"))
+    return (
+        rows if transfer.links else [*rows, field(translate("Size and bandwidth"), translate("not recorded"))]
+    )
 
 
 def by_rank(key: GroupKey, snapshot: Snapshot) -> list[Content]:
@@ -150,22 +166,23 @@ def by_rank(key: GroupKey, snapshot: Snapshot) -> list[Content]:
     times = {each.rank: each.time_of(key, step) for each in snapshot.ranks}
     longest = max((found[1] for found in times.values() if found), default=0) or 1
     what = "this type" if len(key) < 3 else "this kernel and shape"
-    rows = heading(f"On each rank: {what}, " + ("all steps" if step is None else f"step {step}"))
+    when = "all steps" if step is None else f"step {step}"
+    rows = heading(f"On each rank: {what}, {when}")
     for rank, found in times.items():
         if found is None:
-            rows.append(field(f"Rank {rank}", ("no per-operator file", MUTED)))
+            rows.append(field(translate(f"Rank {rank}"), (translate("no per-operator file"), MUTED)))
         else:
             drawn = (bar(found[1] / longest, _BAR_WIDTH), "$secondary")
             rows.append(
                 field(
-                    f"Rank {rank}",
+                    translate(f"Rank {rank}"),
                     drawn,
                     f" {duration(found[1])}",
-                    (f" in {plural(found[0], 'call')}", MUTED),
+                    (translate(f" in {plural(found[0], 'call')}"), MUTED),
                 )
             )
     if snapshot.ranks_pending:
-        rows.append(line((f"{snapshot.ranks_pending} more ranks are being read.", MUTED)))
+        rows.append(line((translate(f"{snapshot.ranks_pending} more ranks are being read."), MUTED)))
     return rows
 
 
@@ -178,7 +195,7 @@ def _comparison_details(compared: OperatorRow, comparison: Comparison) -> list[C
     rows = [
         *fields(grouping.key_columns, row),
         line(""),
-        sides("", "Baseline", "Now", "Change", style="bold"),
+        sides("", translate("Baseline"), translate("Now"), translate("Change"), style="bold"),
     ]
     for column in GROUPINGS["computing-type"].columns:
         if column.numeric and f"base_{column.key}" in row:
@@ -186,14 +203,24 @@ def _comparison_details(compared: OperatorRow, comparison: Comparison) -> list[C
             change = f"{(after - before) / before:+.1%}" if before and after is not None else MISSING
             values = [readable_value(column, value) for value in (before, after)]
             rows.append(sides(readable_title(column), *values, change))
-    spread = "Unknown, because no call repeats" if row["spread_us"] is None else duration(row["spread_us"])
-    rows += [line(""), field("Verdict", (row["verdict"], VERDICT_TONES.get(row["verdict"], "")))]
-    rows += [field("Status", row["status"]), field("Spread between calls", spread)]
+    spread = (
+        translate("Unknown, because no call repeats")
+        if row["spread_us"] is None
+        else duration(row["spread_us"])
+    )
+    rows += [
+        line(""),
+        field(translate("Verdict"), (translate(row["verdict"]), VERDICT_TONES.get(row["verdict"], ""))),
+    ]
+    rows += [
+        field(translate("Status"), translate(row["status"])),
+        field(translate("Spread between calls"), spread),
+    ]
     if comparison.per_step:
-        rows.append(line(("Counts and totals are per step.", MUTED)))
+        rows.append(line((translate("Counts and totals are per step."), MUTED)))
     names = comparison.names_behind(grouping, compared.key)
     for title, side in zip(("Names in the baseline", "Names now"), names, strict=False):
-        rows += [*heading(title), *(line(name) for name in side[:_NAMES_LISTED] or ["none"])]
+        rows += [*heading(title), *(line(name) for name in side[:_NAMES_LISTED] or [translate("none")])]
         if len(side) > _NAMES_LISTED:
-            rows.append(line((f"and {len(side) - _NAMES_LISTED:,} more", MUTED)))
+            rows.append(line((translate(f"and {len(side) - _NAMES_LISTED:,} more"), MUTED)))
     return rows

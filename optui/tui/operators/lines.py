@@ -37,10 +37,7 @@ def grouping_strip(active: str, keys: Keymap, navigator: NavigatorView, width: i
         return Content("").join(items)
 
     titles = {number: translate(grouping.title) for number, grouping in groupings.items()}
-    labels = {
-        number: grouping.label if titles[number] == grouping.title else titles[number]
-        for number, grouping in groupings.items()
-    }
+    labels = {number: translate(grouping.label) for number, grouping in groupings.items()}
     for roomy in (strip(titles, " "), strip(labels, " ")):
         if roomy.cell_length <= width:
             return roomy
@@ -54,7 +51,7 @@ def grouping_strip(active: str, keys: Keymap, navigator: NavigatorView, width: i
 
 def summary_line(summary: TimeTotal | TimeChange | None, width: int) -> Content:
     if summary is None:
-        return line((" The host's spans lie inside each other, so the rows do not add up.", MUTED))
+        return line((translate(" The host's spans lie inside each other, so the rows do not add up."), MUTED))
     if isinstance(summary, TimeChange):
         return _change_line(summary)
     return _total_line(summary, width)
@@ -69,19 +66,25 @@ def _change_line(change: TimeChange) -> Content:
     label = " Per step " if change.per_step else " In all "
     if change.is_subtotal:
         label = " These rows, per step " if change.per_step else " These rows "
-    return line((label, MUTED), f"{duration(before)} → {duration(after)}", (percent, f"bold {tone}"))
+    return line(
+        (translate(label), MUTED), f"{duration(before)} → {duration(after)}", (percent, f"bold {tone}")
+    )
 
 
 def _total_line(time: TimeTotal, width: int) -> Content:
     """The communication total, or the computing time by core."""
     total = duration(time.total_us)
     if time.communication is None:
-        return line((" All tasks ", MUTED), total, (" on the device", MUTED))
+        return line((translate(" All tasks "), MUTED), total, (translate(" on the device"), MUTED))
     if time.communication:
-        return line((" Communication ", MUTED), total, (" in all, waiting for peers included", MUTED))
+        return line(
+            (translate(" Communication "), MUTED),
+            total,
+            (translate(" in all, waiting for peers included"), MUTED),
+        )
     split = [(core, share) for core, share in time.core_split if core and share >= 0.05]
     if not split:
-        return line((" Computing ", MUTED), total, (" in all", MUTED))
+        return line((translate(" Computing "), MUTED), total, (translate(" in all"), MUTED))
     text = line((f" {translate('By core')} ", MUTED))
     room = min(48, width - text.cell_length - sum(len(core) + 9 for core, _ in split) - len(total) - 3)
     for index, (core, share) in enumerate(split):
@@ -94,27 +97,30 @@ def _total_line(time: TimeTotal, width: int) -> Content:
 def status_line(listing: OperatorListing) -> Content:
     view, query = listing.view, listing.query
     listed = len(view.table)
-    text = line(f" {listed:,} of " if listed < view.available else " ", plural(view.available, "row"))
+    text = line(
+        translate(f" {listed:,} of ") if listed < view.available else " ",
+        translate(plural(view.available, "row")),
+    )
     parts = []
     if listing.has_bad_number:
-        parts.append(line(("Type a number such as >100, <5 or 10..20", BAD)))
+        parts.append(line((translate("Type a number such as >100, <5 or 10..20"), BAD)))
     if view.near:
-        parts.append(line(("near matches", f"bold {CAUTION}")))
+        parts.append(line((translate("near matches"), f"bold {CAUTION}")))
     if query.within:
         parts.append(_group_label(query.within))
     columns = {column.key: column for column in listing.table.columns}
-    asked = [("search", query.search)]
+    asked = [(translate("search"), query.search)]
     asked += [(readable_title(columns[key]), with_unit(columns[key], value)) for key, value in query.filters]
     parts += [line(f"{name} ~ ", (value, KEY)) for name, value in asked if value]
     if query.top:
-        parts.append(line(f"top {query.top:,}"))
+        parts.append(line(translate(f"top {query.top:,}")))
     return line((" · ", MUTED)).join([text, *parts])
 
 
 def _group_label(key: GroupKey) -> Content:
     if key == OUTSIDE_STEPS:
-        return line(("outside any step", STRONG))
+        return line((translate("outside any step"), STRONG))
     values = " · ".join(
         readable_shapes(value) if value and name in SHAPE_FIELDS else value or MISSING for name, value in key
     )
-    return line("in ", (clip(values, 44), STRONG))
+    return line(translate("in "), (clip(values, 44), STRONG))

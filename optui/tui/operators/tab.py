@@ -17,10 +17,11 @@ from optui.bench.matching import WorkloadMatch, match_operator
 from optui.hardware.chip import Chip
 from optui.live.latest_work import LatestWork, WorkResult
 from optui.live.snapshot import LoadedRun
+from optui.output.language import translate
 from optui.output.table import Table
 from optui.tui.dialogs.picker import Picker, choose
 from optui.tui.dialogs.reader import Reader
-from optui.tui.drawing import BAD, BUSY, GOOD, MUTED, line, lines
+from optui.tui.drawing import BAD, GOOD, MUTED, busy, line, lines
 from optui.tui.operators.level import CursorPlace, Level, SortOrder
 from optui.tui.operators.lines import grouping_strip, status_line, summary_line
 from optui.tui.operators.listing import OperatorListing, OperatorRow, RowKind, build_listing
@@ -133,7 +134,7 @@ class OperatorsTab(Pane):
 
     def _status(self, width: int) -> Content:
         if self.is_working:
-            return line(" ", BUSY)
+            return line(" ", busy())
         return self.with_notes(status_line(self.listing), width) if self.listing else line()
 
     def notes(self) -> Sequence[str]:
@@ -260,7 +261,7 @@ class OperatorsTab(Pane):
             self.level.cursors[self.level.grouping] = CursorPlace(self.grid.cursor, key)
 
     def action_search(self) -> None:
-        self._start_typing("", "Search", self.level.search)
+        self._start_typing("", translate("Search"), self.level.search)
 
     def action_filter(self) -> None:
         if column := self.grid.column:
@@ -301,8 +302,8 @@ class OperatorsTab(Pane):
             self.level.top = top
             self._relist()
 
-        choices = [(f"Top {top}" if top else "All rows", "", top) for top in _TOPS]
-        choose(self.app, Picker("Top N", choices, self.level.top), keep)
+        choices = [(translate(f"Top {top}" if top else "All rows"), "", top) for top in _TOPS]
+        choose(self.app, Picker(translate("Top N"), choices, self.level.top), keep)
 
     @property
     def _row(self) -> OperatorRow | None:
@@ -327,7 +328,7 @@ class OperatorsTab(Pane):
         def describe(row: OperatorRow, run: LoadedRun) -> _DetailsPage:
             from optui.tui.operators.details import row_details
 
-            title = row.fields[row.grouping.keys[0]] or "Details"
+            title = row.fields[row.grouping.keys[0]] or translate("Details")
             return _DetailsPage(title, row_details(row, run, snapshot))
 
         self._look_up(describe)
@@ -337,7 +338,7 @@ class OperatorsTab(Pane):
             from optui.tui.operators.details import task_behind
 
             task = task_behind(row, run)
-            return _BenchMatch(task.get("type") or "this row", match_operator(task))
+            return _BenchMatch(task.get("type") or translate("this row"), match_operator(task))
 
         self._look_up(match)
 

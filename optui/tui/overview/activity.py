@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from textual.content import Content
 
 from optui.live.snapshot import LoadedRun
+from optui.output.language import translate
 from optui.output.text import duration
 from optui.tui.drawing import KEY, MUTED, line, lines, padded, sparkline
 from optui.tui.shared.time_view import TimeView
@@ -47,11 +48,15 @@ class Activity(TimeView):
             " " * LABEL_WIDTH, (self.time_text(self.span[0]), MUTED), "   ▲ ", self.time_text(self.cursor_ns)
         )
         if window:
-            scale += line(("   window ", MUTED), (duration((window[1] - window[0]) / 1000), KEY))
+            scale += line((translate("   window "), MUTED), (duration((window[1] - window[0]) / 1000), KEY))
         return lines(
             [
-                line((padded(" Compute", LABEL_WIDTH), MUTED), (computing, "$primary on $surface")),
-                line((padded(" Comm.", LABEL_WIDTH), MUTED), (communicating, "$warning on $surface")),
+                line(
+                    (padded(translate(" Compute"), LABEL_WIDTH), MUTED), (computing, "$primary on $surface")
+                ),
+                line(
+                    (padded(translate(" Comm."), LABEL_WIDTH), MUTED), (communicating, "$warning on $surface")
+                ),
                 line(" " * LABEL_WIDTH, ("".join(ruler), "$accent")),
                 spread(scale, line((self.time_text(int(edges[-1])) + " ", MUTED)), width),
             ]

@@ -3,6 +3,7 @@
 from textual.content import Content
 
 from optui.analysis.step_change import StepChange, StepPart
+from optui.output.language import translate
 from optui.profile.step_times import Part
 from optui.tui.drawing import KEY, MUTED, line, lines, padded, stacked
 from optui.tui.overview.rows import GLYPHS
@@ -28,13 +29,13 @@ def change_lines(change: StepChange, keys: Keymap, width: int) -> Content:
     hint = line()
     for part in change.notable_parts[:1]:
         name, text = _WAY_DOWN[part]
-        hint = line("  ", (keys[name], KEY), (f" {text}", MUTED))
+        hint = line("  ", (keys[name], KEY), (f" {translate(text)}", MUTED))
     longest_us = max(change.before[StepPart.SPAN], change.after[StepPart.SPAN])
     room = max(8, min(80, width - _LABEL_WIDTH - hint.cell_length - 1))
 
     def bar(label: str, times: dict[StepPart, float]) -> Content:
         parts = {GLYPHS[drawn]: times[part] for part, drawn in _DRAWN_AS.items()}
-        return line((padded(f" {label}", _LABEL_WIDTH), MUTED), *stacked(parts, longest_us, room))
+        return line((padded(f" {translate(label)}", _LABEL_WIDTH), MUTED), *stacked(parts, longest_us, room))
 
     return lines(
         [step_change_line(change, width), bar("baseline", change.before), bar("now", change.after) + hint]

@@ -13,6 +13,7 @@ from optui.analysis.overview import added_up, reading_of
 from optui.analysis.query import Scope
 from optui.analysis.ranks import RankSummary, find_straggler, rank_totals
 from optui.analysis.readings import ExplainedRank, idlest_rank, readings, with_queued_time
+from optui.output.language import translate
 from optui.output.table import Column, RecordTable, Table
 from optui.output.text import duration
 from optui.profile.step_times import FROM_TASKS, Part, StepTimes
@@ -31,7 +32,7 @@ GLYPHS = {
 _COLUMNS = (
     Column("bar", "Where the time goes", "number", essential=True),
     Column("span_ms", "Span(ms)", "milliseconds", 2, essential=True),
-    Column("remark", "Reading", essential=True),
+    Column("remark", "Reading", essential=True, worded=True),
     Column("computing_ms", "Computing", "milliseconds", 2),
     Column("exposed_communication_ms", "Exposed", "milliseconds", 2),
     Column("overlapped_ms", "Overlapped", "milliseconds", 2),
@@ -118,7 +119,7 @@ def bars_table(
     keys = [column for column in (RANK, STEP) if any(record[column.key] is not None for record in records)]
     if len({(each.rank, each.device) for each in listed}) > len({each.rank for each in listed}):
         keys.append(DEVICE)
-    leading = [replace(column, essential=True) for column in keys or [STEP]]
+    leading = [replace(column, essential=True, worded=(OUTSIDE,)) for column in keys or [STEP]]
     return RecordTable([*leading, *_COLUMNS], records)
 
 
@@ -149,11 +150,11 @@ def headline(
     if idle and len(own) == 1 and idlest_rank(own, scope):
         explained = ExplainedRank(own[0].rank, idle)
     first, *others = readings(own, scope, explained) or ["There are no step times."]
-    rows = [line((first, STRONG)), *map(line, others)]
+    rows = [line((translate(first), STRONG)), *(line(translate(text)) for text in others)]
     if straggler := find_straggler(ranks, scope):
-        rows.append(line((straggler.text, CAUTION)))
+        rows.append(line((translate(straggler.text), CAUTION)))
     if pending:
-        rows.append(line((f"{pending} more ranks are being read.", MUTED)))
+        rows.append(line((translate(f"{pending} more ranks are being read."), MUTED)))
     return rows
 
 
@@ -174,15 +175,18 @@ def step_times(rows: Sequence[StepTimes], width: int) -> Content:
     )
     outlier = spans[slowest] > 1.15 * median
     return line(
-        (" Step time ", MUTED),
+        (translate(" Step time "), MUTED),
         (drawn, "$primary"),
-        f"  median {duration(median)}",
-        (f" · step {steps[slowest]} takes {duration(spans[slowest])}", CAUTION if outlier else MUTED),
+        translate(f"  median {duration(median)}"),
+        (
+            translate(f" · step {steps[slowest]} takes {duration(spans[slowest])}"),
+            CAUTION if outlier else MUTED,
+        ),
     )
 
 
 def legend(by: Breakdown) -> Content:
     text = line()
     for part, (glyph, style) in GLYPHS.items():
-        text += line((f" {glyph}", style), f" {part}")
-    return text + line((f" · {by}", MUTED))
+        text += line((f" {glyph}", style), f" {translate(part)}")
+    return text + line((f" · {translate(by)}", MUTED))

@@ -18,10 +18,11 @@ from optui.analysis.query import OUTSIDE_STEPS, Query
 from optui.analysis.ranks import notes_by_rank
 from optui.live.latest_work import LatestWork, WorkResult
 from optui.live.snapshot import Snapshot
+from optui.output.language import translate
 from optui.output.table import MISSING, Table
 from optui.output.text import clip, duration
 from optui.profile.step_times import FROM_TASKS, StepTimes
-from optui.tui.drawing import BUSY, KEY, MUTED, Piece, line, lines, padded
+from optui.tui.drawing import KEY, MUTED, Piece, busy, line, lines, padded
 from optui.tui.overview.activity import LABEL_WIDTH, Activity
 from optui.tui.overview.baseline import change_lines
 from optui.tui.overview.findings import finding_lines
@@ -193,13 +194,15 @@ class OverviewTab(Pane):
         if run and not run.hosts and run.host_seconds is not None:
             return line(" ") + host_wait_lines(self.navigator, key)[0]
         if run and run.hosts and idle is None and not run.tables.tasks.timing_fault:
-            return line(" ", BUSY)
+            return line(" ", busy())
         if run and not run.tables.tasks.timing_fault:
             why = run.hosts[0].why_unlinked if run.hosts and not run.hosts[0].linked else None
             return line(
                 (
                     " "
-                    + (why or f"The causes of idle time need host events. {run.facts.how_to_record_host}"),
+                    + translate(
+                        why or f"The causes of idle time need host events. {run.facts.how_to_record_host}"
+                    ),
                     MUTED,
                 )
             )
@@ -248,9 +251,9 @@ class OverviewTab(Pane):
         if self.activity:
             return self.activity.draw(width, self.navigator.choice.scope.window_ns)
         if self.is_working:
-            return line(" ", BUSY)
+            return line(" ", busy())
         if (run := self._snapshot.shown) and run.tables.tasks.timing_fault:
-            return line((" " + run.tables.tasks.timing_fault, MUTED))
+            return line((" " + translate(run.tables.tasks.timing_fault), MUTED))
         return line()
 
     def _gap_lines(self, width: int) -> Content:
@@ -262,7 +265,7 @@ class OverviewTab(Pane):
             listed = [each for each in listed if each[0] == self._gap]
         return lines(
             line(
-                (padded("" if index != listed[0][0] else " Idle", LABEL_WIDTH), MUTED),
+                (padded("" if index != listed[0][0] else translate(" Idle"), LABEL_WIDTH), MUTED),
                 (duration(gap.duration_ns / 1000).rjust(10), KEY if index == self._gap else ""),
                 "  " + clip(gap.before or MISSING, room),
                 (" → ", MUTED),

@@ -6,6 +6,7 @@ from textual.content import Content
 from optui.experiments.conclusion import describe_check
 from optui.experiments.limits import Fit
 from optui.experiments.standing import Standing
+from optui.output.language import translate
 from optui.output.text import figure
 from optui.tui.drawing import BAD, CAUTION, GOOD, MUTED, heading, line, padded
 
@@ -14,13 +15,13 @@ _TONES = {Fit.MET: GOOD, Fit.UNSURE: CAUTION, Fit.BROKEN: BAD}
 
 def failure_page(row: Standing) -> list[Content]:
     failure = row.failures[-1]
-    return [line((failure.error or "", BAD)), line(""), *map(line, failure.last_lines)]
+    return [line((translate(failure.error or ""), BAD)), line(""), *map(line, failure.last_lines)]
 
 
 def arm_page(row: Standing) -> list[Content]:
-    page = [line((describe_check(check), _TONES[check.fit])) for check in row.checks]
+    page = [line((translate(describe_check(check)), _TONES[check.fit])) for check in row.checks]
     if row.pruned:
-        page.append(line(("It was stopped early, because it could not win.", MUTED)))
+        page.append(line((translate("It was stopped early, because it could not win."), MUTED)))
     if row.command:
         page += [*heading("Command"), line(row.command)]
     if row.medians:
@@ -31,4 +32,4 @@ def arm_page(row: Standing) -> list[Content]:
         ]
     if row.failures:
         page += [*heading("Last failure"), *failure_page(row)]
-    return page or [line("This arm has not run yet.")]
+    return page or [line(translate("This arm has not run yet."))]

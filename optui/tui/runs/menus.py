@@ -12,6 +12,7 @@ from optui.errors import OptuiError
 from optui.experiments.checks import check_measuring
 from optui.experiments.job import MeasuredCommand, ServerSetup, pattern_groups, split_command
 from optui.experiments.limits import Limit
+from optui.output.language import translate
 from optui.serving.address import Certificates
 from optui.serving.load_spec import load_text, parse_load
 from optui.tui.dialogs.picker import Picker, choose
@@ -44,55 +45,80 @@ class SetupMenus:
     def ask_measuring(self) -> None:
         setup, job = self._setup, self._setup.job
         sources: list[_Entry] = [
-            ("Wall time", "of the whole command", self._measure),
-            ("Device time", "from the trial's capture", lambda: self._measure(device_time=True)),
-            ("A rate in the output", "higher is better", lambda: self._ask_pattern(higher_is_better=True)),
-            ("A time in the output", "lower is better", lambda: self._ask_pattern(higher_is_better=False)),
-            ("Numbers in a JSON file", job.metrics_file or "that the command writes", self._ask_metrics_file),
+            ("Wall time", translate("of the whole command"), self._measure),
+            ("Device time", translate("from the trial's capture"), lambda: self._measure(device_time=True)),
+            (
+                "A rate in the output",
+                translate("higher is better"),
+                lambda: self._ask_pattern(higher_is_better=True),
+            ),
+            (
+                "A time in the output",
+                translate("lower is better"),
+                lambda: self._ask_pattern(higher_is_better=False),
+            ),
+            (
+                "Numbers in a JSON file",
+                job.metrics_file or translate("that the command writes"),
+                self._ask_metrics_file,
+            ),
         ]
         entries: list[_Entry] = [
             *([] if job.has_own_load else sources[2:] if job.server else sources),
-            ("Objective", f"now {job.objective}", self._ask_objective),
+            ("Objective", translate(f"now {job.objective}"), self._ask_objective),
             self._limits_entry(),
-            (_Count.REPEATS.label, f"now {setup.repeat}", lambda: self._ask_count(_Count.REPEATS)),
-            (_Count.WARMUP.label, f"now {setup.warmup}", lambda: self._ask_count(_Count.WARMUP)),
-            (_Count.TIMEOUT.label, "in seconds; 0 for none", lambda: self._ask_count(_Count.TIMEOUT)),
+            (_Count.REPEATS.label, translate(f"now {setup.repeat}"), lambda: self._ask_count(_Count.REPEATS)),
+            (_Count.WARMUP.label, translate(f"now {setup.warmup}"), lambda: self._ask_count(_Count.WARMUP)),
+            (
+                _Count.TIMEOUT.label,
+                translate("in seconds; 0 for none"),
+                lambda: self._ask_count(_Count.TIMEOUT),
+            ),
         ]
-        choose(self._pane.app, Picker("How to measure", entries), lambda action: action())
+        self._offer("How to measure", entries)
 
     def ask_server(self) -> None:
         setup, server = self._setup, self._setup.job.server
         entries: list[_Entry] = [
-            ("URL", server.url if server else "makes the command a server", self._ask_url)
+            ("URL", server.url if server else translate("makes the command a server"), self._ask_url)
         ]
         if server:
             entries += [
-                ("Load", load_text(server.load) or "the default", lambda: self._ask_load(server)),
+                ("Load", load_text(server.load) or translate("the default"), lambda: self._ask_load(server)),
                 self._limits_entry(),
                 (
                     "Your own load client",
-                    shlex.join(server.client) or "none",
+                    shlex.join(server.client) or translate("none"),
                     lambda: self._ask_client(server),
                 ),
                 ("Health URL", server.ready or "/health", lambda: self._ask_health(server)),
                 (
                     "Certificate authority",
-                    server.certificates.ca or "the system's",
+                    server.certificates.ca or translate("the system's"),
                     lambda: self._ask_ca(server),
                 ),
-                ("Profile at the end", "on" if setup.profiles else "off", setup.toggle_profiles),
+                ("Profile at the end", translate("on" if setup.profiles else "off"), setup.toggle_profiles),
             ]
         if example := self._pane.state.options.example_server:
-            entries.insert(0, ("Synthetic server", "ready to tune", lambda: setup.use_example(example)))
+            entries.insert(
+                0, ("Synthetic server", translate("ready to tune"), lambda: setup.use_example(example))
+            )
         if len(entries) == 1:
             self._ask_url()
         else:
-            choose(self._pane.app, Picker("Server", entries), lambda action: action())
+            self._offer("Server", entries)
+
+    def _offer(self, title: str, entries: list[_Entry]) -> None:
+        choices = [(translate(label), remark, action) for label, remark, action in entries]
+        choose(self._pane.app, Picker(translate(title), choices), lambda action: action())
 
     def _ask_job(self, title: str, value: str, about: str, edited: Callable[[str], MeasuredCommand]) -> None:
         """The text is checked as it is typed, against the job that it would make."""
         prompt = Prompt(
-            title, value, [line((about, MUTED))], lambda text: check_measuring(edited(text.strip()))
+            translate(title),
+            value,
+            [line((translate(about), MUTED))],
+            lambda text: check_measuring(edited(text.strip())),
         )
         ask(self._pane.app, prompt, lambda text: self._setup.change(edited(text.strip())))
 
@@ -146,7 +172,7 @@ class SetupMenus:
             "Give the limits that an arm must meet, such as p99_ttft_ms<500, median_tpot_ms<50. "
             "Leave this empty for no limits."
         )
-        return "Limits", now or "none", lambda: self._ask_job("Limits", now, about, edited)
+        return "Limits", now or translate("none"), lambda: self._ask_job("Limits", now, about, edited)
 
     def _ask_url(self) -> None:
         server = self._setup.job.server
@@ -209,4 +235,4 @@ class SetupMenus:
                 setup.warmup = int(text)
             setup.change(self._with(timeout=float(text) or None) if count is _Count.TIMEOUT else setup.job)
 
-        ask(self._pane.app, Prompt(count.label, check=check), typed)
+        ask(self._pane.app, Prompt(translate(count.label), check=check), typed)

@@ -4,14 +4,16 @@ import itertools
 import math
 from dataclasses import dataclass
 
+from rich.cells import cell_len
 from textual.content import Content
 
 from optui.experiments.executor import describe
 from optui.experiments.limits import Fit
 from optui.experiments.standing import Standing
 from optui.experiments.tradeoff import ArmPoint, Tradeoff
+from optui.output.language import translate
 from optui.output.text import clip, figure, visible
-from optui.tui.drawing import BAD, CAUTION, GOOD, MUTED, Piece, line, lines
+from optui.tui.drawing import BAD, CAUTION, GOOD, MUTED, Piece, as_cells, line, lines
 from optui.tui.widgets.lines import spread
 
 _FRONT = "$primary"
@@ -66,7 +68,7 @@ class _Axis:
 
 def draw_plot(tradeoff: Tradeoff, rows: list[Standing], cursor: int, width: int, height: int) -> Content:
     if width < _SMALLEST[0] or height < _SMALLEST[1]:
-        return line(("There is no room for the plot.", MUTED))
+        return line((translate("There is no room for the plot."), MUTED))
     y_axis = _Axis.around([point.y for point in tradeoff.points], height - 2)
     y_ticks = y_axis.ticks(_ROWS_PER_TICK)
     margin = max(map(len, y_ticks.values()), default=0) + 1
@@ -84,7 +86,7 @@ def draw_plot(tradeoff: Tradeoff, rows: list[Standing], cursor: int, width: int,
         x, y = places[point]
         cells[y][x] = _mark(rows[point.row], point.row == cursor)
     for bound in bounds:
-        _label(cells, x_axis.cell(bound), range(y_axis.cells), (f"limit {figure(bound)}", BAD))
+        _label(cells, x_axis.cell(bound), range(y_axis.cells), (translate(f"limit {figure(bound)}"), BAD))
     drawn = [
         line(
             (y_ticks.get(y, "").rjust(margin - 1) + ("┤" if y in y_ticks else "│"), MUTED), *_joined(cells[y])
@@ -96,11 +98,13 @@ def draw_plot(tradeoff: Tradeoff, rows: list[Standing], cursor: int, width: int,
 
 
 def plot_legend(tradeoff: Tradeoff) -> Content:
-    keys = [line(_BASELINE_MARK, (" baseline", MUTED))]
+    keys = [line(_BASELINE_MARK, (translate(" baseline"), MUTED))]
     if tradeoff.front:
-        keys.append(line(("─", _FRONT), (" Pareto front", MUTED)))
+        keys.append(line(("─", _FRONT), (translate(" Pareto front"), MUTED)))
     if tradeoff.bound is not None:
-        keys += [line(mark, (f" {fit.name.lower()}", MUTED)) for fit, mark in _MARKS.items()]
+        keys += [
+            line(mark, (f" {translate(fit.name.lower(), 'fit')}", MUTED)) for fit, mark in _MARKS.items()
+        ]
     return Content("  ").join(keys)
 
 
@@ -122,9 +126,10 @@ def _draw_step(cells: list[list[Piece]], start: tuple[int, int], end: tuple[int,
 def _label(cells: list[list[Piece]], x: int, rows: range, text: Piece) -> None:
     """Beside column `x`, in the first place where it covers nothing."""
     words, style = text
-    for y, left in itertools.product(rows, (x + 2, x - 1 - len(words))):
-        if left >= 0 and cells[y][left : left + len(words)] == [(" ", "")] * len(words):
-            cells[y][left : left + len(words)] = [(letter, style) for letter in words]
+    letters = as_cells(words)
+    for y, left in itertools.product(rows, (x + 2, x - 1 - len(letters))):
+        if left >= 0 and cells[y][left : left + len(letters)] == [(" ", "")] * len(letters):
+            cells[y][left : left + len(letters)] = [(letter, style) for letter in letters]
             return
 
 
@@ -145,6 +150,6 @@ def _caption(tradeoff: Tradeoff, rows: list[Standing], chosen: ArmPoint | None, 
     axis_name = line((f"{tradeoff.x_metric} →", MUTED))
     if chosen is None:
         return spread(line(""), axis_name, width)
-    row, values = rows[chosen.row], f": {figure(chosen.y)} at {figure(chosen.x)}"
-    name = clip(visible(describe(row.settings)), width - axis_name.cell_length - len(values) - 3)
+    row, values = rows[chosen.row], translate(f": {figure(chosen.y)} at {figure(chosen.x)}")
+    name = clip(visible(describe(row.settings)), width - axis_name.cell_length - cell_len(values) - 3)
     return spread(line(_mark(row, True), " ", name, (values, "bold")), axis_name, width)

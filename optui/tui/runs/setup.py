@@ -16,6 +16,7 @@ from optui.experiments.parameters import ParameterKind, check_setting, parameter
 from optui.experiments.secrecy import job_without_key, plan_without_key, settings_without_key
 from optui.experiments.space import SweepRequest
 from optui.experiments.workload import WorkloadExecutor
+from optui.output.language import translate
 from optui.serving.load_spec import LoadSpec
 from optui.tui.dialogs.picker import Picker, choose
 from optui.tui.dialogs.prompt import Prompt, ask
@@ -93,36 +94,38 @@ class RunSetup:
         keys = self._pane.state.keys
 
         def missing(word: str, key: str, does: str) -> Content:
-            return line((f"{word}; ", MUTED), (keys[key], KEY), (f" {does}", MUTED))
+            return line((f"{translate(word)}; ", MUTED), (keys[key], KEY), (f" {translate(does)}", MUTED))
 
         staged = line((describe(self.staged), "bold $accent"))
         if not self.staged:
             staged = missing("none", "environment", "edits the environment, ")
-            staged += line((keys["parameters"], KEY), (" sets flags and keys", MUTED))
+            staged += line((keys["parameters"], KEY), (translate(" sets flags and keys"), MUTED))
         rows = (
             ("Command", shlex.join(self.job.command) or missing("none yet", "rerun", "asks for one")),
             ("Server", self._describe_server() or missing("no", "server", "makes it a server under load")),
             ("Metric", self._describe_metric()),
             ("Staged", staged),
         )
-        return lines(line((padded(f" {label}", 10), MUTED), text) for label, text in rows)
+        return lines(line((padded(f" {translate(label)}", 10), MUTED), text) for label, text in rows)
 
     def _describe_server(self) -> str:
         if not (server := self.job.server):
             return ""
-        load = shlex.join(server.client) or LoadSpec.of(server.load).describe()
-        return " · ".join([server.url, load, *(["then profiled"] if self.profiles else [])])
+        load = shlex.join(server.client) or translate(LoadSpec.of(server.load).describe())
+        return " · ".join([server.url, load, *([translate("then profiled")] if self.profiles else [])])
 
     def _describe_metric(self) -> Content:
         job = self.job
-        metric = {WALL_TIME: "wall time", DEVICE_TIME: "device time"}.get(job.objective, job.objective)
+        metric = {WALL_TIME: translate("wall time"), DEVICE_TIME: translate("device time")}.get(
+            job.objective, job.objective
+        )
         if job.describe_objective() != job.objective and job.patterns:
             metric = f"/{job.patterns[0]}/"
-        text = line(f"{metric}, {'higher' if job.objective_rises else 'lower'} is better")
+        text = line(translate(f"{metric}, {'higher' if job.objective_rises else 'lower'} is better"))
         if job.limits:
             text += line(" · ", (", ".join(map(str, job.limits)), "bold $accent"))
         timeout = f" · time-out {job.timeout:g} s" if job.timeout else ""
-        return text + line(f" · {self.repeat} repeats after {self.warmup} warm-up{timeout}")
+        return text + line(translate(f" · {self.repeat} repeats after {self.warmup} warm-up{timeout}"))
 
     def ask_parameters(self) -> None:
         def parsed(text: str) -> Settings:
@@ -151,7 +154,9 @@ class RunSetup:
         )
         now = shlex.join(f"{name}={text}" for name, text in self.staged.items() if name in self._parameters)
         ask(
-            self._pane.app, Prompt("Flags, keys and load to stage", now, [line((about, MUTED))], check), typed
+            self._pane.app,
+            Prompt(translate("Flags, keys and load to stage"), now, [line((translate(about), MUTED))], check),
+            typed,
         )
 
     def ask_command(self, then: Callable[[], object]) -> None:
@@ -170,7 +175,9 @@ class RunSetup:
                 about = [
                     line(
                         (
-                            "No shell runs it. {out} and $OPTUI_PROF_DIR name each trial's own folder.",
+                            translate(
+                                "No shell runs it. {out} and $OPTUI_PROF_DIR name each trial's own folder."
+                            ),
                             MUTED,
                         )
                     )
@@ -178,7 +185,9 @@ class RunSetup:
                 now = shlex.join(self.job.command)
                 ask(
                     app,
-                    Prompt("Command to rerun", now, about, lambda text: check_job(with_command(text))),
+                    Prompt(
+                        translate("Command to rerun"), now, about, lambda text: check_job(with_command(text))
+                    ),
                     typed,
                 )
                 return
@@ -191,6 +200,10 @@ class RunSetup:
 
         if workloads:
             named: list[tuple[str, str, str | None]] = [(name, "optui.toml", name) for name in workloads]
-            choose(app, Picker("Workload", [*named, ("Type a command", "", None)], "none yet"), picked)
+            choose(
+                app,
+                Picker(translate("Workload"), [*named, (translate("Type a command"), "", None)], "none yet"),
+                picked,
+            )
         else:
             picked(None)

@@ -21,6 +21,7 @@ from optui.experiments.standing import Standing
 from optui.experiments.tables import results_table
 from optui.experiments.tradeoff import Tradeoff, tradeoff
 from optui.experiments.workload import WorkloadExecutor
+from optui.output.language import translate
 from optui.output.table import Table
 from optui.tui.dialogs.picker import Picker, choose
 from optui.tui.dialogs.reader import Reader
@@ -139,12 +140,16 @@ class RunsTab(Pane):
     def _status(self, width: int) -> Content:
         keys = self.state.keys
         if not (experiment := self.experiment):
-            return line((" There is no experiment yet. ", MUTED), (keys["rerun"], KEY), (" runs one.", MUTED))
+            return line(
+                (translate(" There is no experiment yet. "), MUTED),
+                (keys["rerun"], KEY),
+                (translate(" runs one."), MUTED),
+            )
         if self._live:
             return line(" ", progress_line(experiment, self.state.slot.doing, keys["cancel"]))
         text = line(" ", verdict_line(experiment))
         if experiment.resumable:
-            text += line(" ", (keys["resume"], KEY), " resumes it.")
+            text += line(" ", (keys["resume"], KEY), translate(" resumes it."))
         return self.with_notes(text, width)
 
     def news(self) -> Content | None:
@@ -242,7 +247,7 @@ class RunsTab(Pane):
         if not (self.experiment and (row := self._row)):
             return
         if row.failures:
-            self.app.push_screen(Reader(f"{describe(row.settings)} failed", failure_page(row)))
+            self.app.push_screen(Reader(translate(f"{describe(row.settings)} failed"), failure_page(row)))
         elif row.captured:
             self._open_capture(self.experiment, row, go_there=True)
         elif self.experiment.subject.serves or len(row.medians) > 1:
@@ -297,7 +302,7 @@ class RunsTab(Pane):
             for each in message.experiments
         ]
         if choices:
-            choose(self.app, Picker("History", choices), self._recall)
+            choose(self.app, Picker(translate("History"), choices), self._recall)
         else:
             tell(self, "No experiment has been stored yet.")
 

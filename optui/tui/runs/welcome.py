@@ -8,6 +8,7 @@ from textual.widgets import Static
 
 from optui.experiments.experiment import Experiment
 from optui.experiments.history import History
+from optui.output.language import translate
 from optui.output.table import Column, RecordTable
 from optui.tui.drawing import KEY, MUTED, line, lines, padded
 from optui.tui.shared.keymap import Keymap
@@ -42,14 +43,16 @@ _COLUMNS = (
 
 def guides(keys: Keymap) -> Iterator[Static]:
     commands = [
-        row for about, command in _FROM_A_SHELL for row in (line((about, MUTED)), line("  ", command))
+        row
+        for about, command in _FROM_A_SHELL
+        for row in (line((translate(about), MUTED)), line("  ", command))
     ]
     for id, title, text in (
         ("how-to-start", "How to start", _how_to_start(keys)),
         ("from-a-shell", "The same from a shell", lines(commands)),
     ):
         box = Static(text, id=id, classes="box")
-        box.border_title = line((title, KEY))
+        box.border_title = line((translate(title), KEY))
         yield box
 
 
@@ -57,7 +60,7 @@ def _how_to_start(keys: Keymap) -> Content:
     width = max(line(keys[name]).cell_length for name, _ in (*_STEPS, *_OTHER_WAYS)) + 2
 
     def row(number: str, name: str, text: str) -> Content:
-        return line((padded(number, 3), MUTED), (padded(keys[name], width), KEY), text)
+        return line((padded(number, 3), MUTED), (padded(keys[name], width), KEY), translate(text))
 
     steps = [row(f"{number}.", *step) for number, step in enumerate(_STEPS, 1)]
     return lines([*steps, line(), *(row("", *other) for other in _OTHER_WAYS)])

@@ -3,6 +3,7 @@
 from textual.content import Content
 
 from optui.live.navigator import NavigatorView
+from optui.output.language import translate
 from optui.tui.drawing import KEY, MUTED, STRONG, bar, line
 
 
@@ -10,10 +11,17 @@ def host_wait_lines(navigator: NavigatorView, key: str) -> list[Content]:
     """`key` asks for them."""
     snapshot = navigator.snapshot
     if snapshot.host_pending or (navigator.choice.wants_host and not snapshot.error):
-        rows = [line(("Reading the host's events…", STRONG))]
+        rows = [line((translate("Reading the host's events…"), STRONG))]
         return (
             [*rows, line((bar(snapshot.progress, 30), "$primary on $panel"))] if snapshot.progress else rows
         )
     seconds = snapshot.shown.host_seconds if snapshot.shown else None
     cost = f" That takes about {seconds:.0f} s." if seconds else ""
-    return [line("Press ", (key, KEY), " to read the host's events.", (cost, MUTED))]
+    return [
+        line(
+            translate("Press "),
+            (key, KEY),
+            translate(" to read the host's events."),
+            (translate(cost), MUTED),
+        )
+    ]

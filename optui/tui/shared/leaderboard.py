@@ -11,6 +11,7 @@ from optui.experiments.leaderboard import baseline_row, deciding_row, standings
 from optui.experiments.parameters import short_name
 from optui.experiments.progress import progress
 from optui.experiments.tables import METRIC_PREFIX, results_table
+from optui.output.language import translate
 from optui.output.table import MISSING, Column, RecordTable, Table
 from optui.output.text import plural
 from optui.tui.drawing import BAD, CAUTION, GOOD, MUTED, Piece, bar, line
@@ -53,12 +54,18 @@ def leaderboard_table(experiment: Experiment) -> Table:
     by_key = {column.key: column for column in table.columns}
     by_key["settings"] = replace(by_key["settings"], essential=True)
     if varied:
-        by_key["settings"] = replace(by_key["settings"], title=_BETWEEN.join(map(short_name, varied)))
+        by_key["settings"] = replace(
+            by_key["settings"], title=_BETWEEN.join(map(short_name, varied)), named_by_user=True
+        )
     by_key["interval"] = Column("interval", "Interval", "number", essential=True)
     keys = ["settings", "median", "ratio", "interval", "verdict", "ratio_low", "ratio_high", "samples"]
     objective = experiment.subject.objective
     if metrics := [key for key in by_key if key.startswith(METRIC_PREFIX)]:
-        by_key["median"] = replace(by_key["median"], title=_RATE_TITLES.get(objective, objective))
+        by_key["median"] = replace(
+            by_key["median"],
+            title=_RATE_TITLES.get(objective, objective),
+            named_by_user=objective not in _RATE_TITLES,
+        )
         by_key["interval"] = replace(by_key["interval"], essential=False)
         limits = ["fit"] if experiment.subject.limits else []
         keys = [
@@ -115,46 +122,58 @@ def _interval(cell: Cell, width: int) -> list[Piece]:
 def progress_line(experiment: Experiment | None, doing: str, cancel_key: str) -> Content:
     hint = f" · {cancel_key} cancels"
     if experiment is None:
-        return line(doing, (hint, MUTED))
+        return line(translate(doing), (translate(hint), MUTED))
     done, total = progress(experiment)
     drawn = (bar(done / total if total else 0, 16), "$primary on $panel")
     stage = "confirming " if any(block.confirms for block in experiment.blocks) else ""
     if any(block.profiles for block in experiment.blocks):
         stage = "profiling "
-    return line(drawn, f" {done} of {total} ", (stage, "bold $accent"), (doing + hint, MUTED))
+    return line(
+        drawn,
+        translate(f" {done} of {total} "),
+        (translate(stage), "bold $accent"),
+        (translate(doing) + translate(hint), MUTED),
+    )
 
 
 def verdict_line(experiment: Experiment) -> Content:
     if experiment.error:
-        return line((experiment.error, BAD))
+        return line((translate(experiment.error), BAD))
     if experiment.state != "done":
         return line(
-            (f"{experiment.state.capitalize()} after {plural(len(experiment.trials), 'trial')}.", CAUTION)
+            (
+                translate(
+                    f"{experiment.state.capitalize()} after {plural(len(experiment.trials), 'trial')}."
+                ),
+                CAUTION,
+            )
         )
     rows = standings(experiment)
     row, baseline = deciding_row(rows), baseline_row(rows)
     result = row.comparison
     if experiment.subject.limits and any(each.has_result for each in rows):
         if not any(each.is_feasible for each in rows):
-            return line(("No arm is shown to meet the limits.", f"bold {BAD}"))
+            return line((translate("No arm is shown to meet the limits."), f"bold {BAD}"))
         if row.is_proven and result.verdict != "better":
             return line(
-                ("Meets the limits", f"bold {GOOD}"), f" with {describe(row.settings)}, unlike the baseline"
+                (translate("Meets the limits"), f"bold {GOOD}"),
+                translate(f" with {describe(row.settings)}, unlike the baseline"),
             )
         if row.settings and not row.is_proven and baseline.is_feasible:
             return line(
-                ("Keep the baseline.", f"bold {CAUTION}"), " No arm within the limits was shown to beat it."
+                (translate("Keep the baseline."), f"bold {CAUTION}"),
+                translate(" No arm within the limits was shown to beat it."),
             )
     if result.verdict is None:
-        return line(("Nothing was measured.", CAUTION))
+        return line((translate("Nothing was measured."), CAUTION))
     if result.verdict == "baseline":
-        return line(f"Measured the baseline alone: median {row.median:,.4g}.")
-    text = line((result.verdict.capitalize(), f"bold {_TONES.get(result.verdict, '')}"))
+        return line(translate(f"Measured the baseline alone: median {row.median:,.4g}."))
+    text = line((translate(result.verdict.capitalize()), f"bold {_TONES.get(result.verdict, '')}"))
     if result.ratio:
         text += line(f" {result.ratio:.3f}×")
     if result.low and result.high:
-        text += line((f" ({result.low:.3f} to {result.high:.3f})", MUTED))
+        text += line((translate(f" ({result.low:.3f} to {result.high:.3f})"), MUTED))
     if row.overwritten:
-        text += line((" but a setting was overwritten", f"bold {CAUTION}"))
+        text += line((translate(" but a setting was overwritten"), f"bold {CAUTION}"))
     within = " within the limits," if experiment.subject.limits and row.is_feasible else ""
-    return text + line(f"{within} with {describe(row.settings)}")
+    return text + line(translate(f"{within} with {describe(row.settings)}"))

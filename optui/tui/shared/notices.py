@@ -7,16 +7,17 @@ from textual.dom import DOMNode
 from textual.message import Message
 
 from optui.errors import OptuiError
+from optui.output.language import translate
 from optui.output.text import visible
 from optui.tui.shared.messages import WaitBegan, WaitEnded, WorkFailed
 
 
 def tell(node: DOMNode, text: str, seconds: float = 4) -> None:
-    node.app.notify(visible(text), markup=False, timeout=seconds)
+    node.app.notify(visible(translate(text)), markup=False, timeout=seconds)
 
 
 def warn(node: DOMNode, text: str) -> None:
-    node.app.notify(visible(text), markup=False, severity="warning", timeout=10)
+    node.app.notify(visible(translate(text)), markup=False, severity="warning", timeout=10)
 
 
 @contextmanager

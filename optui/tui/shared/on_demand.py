@@ -11,6 +11,7 @@ from optui.captures.model import Capture
 from optui.captures.runs import Run
 from optui.captures.vendor import other_readers
 from optui.live.on_demand import Focus, OnDemand, focus_of
+from optui.output.language import translate
 from optui.tui.drawing import STRONG, bar, line, lines
 from optui.tui.shared.messages import LinksRequested, MemoryRequested, PaneChanged
 from optui.tui.shared.pane import Pane
@@ -109,8 +110,12 @@ class OnDemandPane(Pane, Generic[Loaded]):
     def _placeholder(self) -> list[Content]:
         subject = self.TITLE.lower()
         if self.reading.error:
-            return [line((f"No {subject} to show", STRONG)), line(), line(self.reading.error)]
+            return [
+                line((translate(f"No {subject} to show"), STRONG)),
+                line(),
+                line(translate(self.reading.error)),
+            ]
         if self.reading.pending:
             progress = line((bar(self.reading.progress, 30), "$primary on $panel"))
-            return [line((f"Reading the {subject}…", STRONG)), progress]
+            return [line((translate(f"Reading the {subject}…"), STRONG)), progress]
         return waiting_text(self.state)

@@ -1,7 +1,10 @@
 """The part of a task's details that comes from the host: its operator, module, source line and stack."""
 
+from dataclasses import replace
+
 from textual.content import Content
 
+from optui.analysis.groupings import ANNOTATION, MODULE, OPERATOR, PASS
 from optui.analysis.host.stacks import stack_of
 from optui.live.snapshot import LoadedRun, Snapshot
 from optui.output.language import translate
@@ -9,7 +12,7 @@ from optui.output.table import Record
 from optui.tui.drawing import CAUTION, KEY, MUTED, STRONG, heading, line
 from optui.tui.shared.fields import field
 
-_TITLES = {"operator": "Operator", "module_path": "Module", "pass": "Pass", "annotation": "Annotation"}
+_COLUMNS = (OPERATOR, replace(MODULE, key="module_path"), PASS, ANNOTATION)
 
 
 def place_fields(task: Record, run: LoadedRun, snapshot: Snapshot) -> list[Content]:
@@ -18,11 +21,11 @@ def place_fields(task: Record, run: LoadedRun, snapshot: Snapshot) -> list[Conte
             return []
         why = "is being read" if snapshot.host_pending else "is read when you group by module or source"
         return [field(translate("Source"), (f"It {why}.", MUTED))]
-    rows = [field(translate(title), task[key]) for key, title in _TITLES.items() if task[key]]
+    rows = [field(each.heading, each.show(task[each.key])) for each in _COLUMNS if task[each.key]]
     if task["source"]:
         rows.insert(0, field(translate("Source"), (task["source"], KEY)))
     elif lack := run.tables.tasks.why_empty.get("source"):
-        rows.append(field(translate("Source"), (lack, MUTED)))
+        rows.append(field(translate("Source"), (translate(lack), MUTED)))
     if task["inferred"]:
         rows.append(field("", ("A graph replayed this task, so its place is inferred.", CAUTION)))
     return rows

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TextIO
 
 from optui.api.new_files import check_new_file, is_inside, named_path, write_new_file
+from optui.output.language import translate
 from optui.output.table import Table
 from optui.output.text import plural
 from optui.tui.dialogs.prompt import Prompt, ask
@@ -66,5 +67,5 @@ def ask_for_new_file(
         with_progress(pane, f"Writing {text.strip()}…", lambda: saved(text))
 
     suggestion = f"~/{name}" if is_inside(Path(name), captures) else name
-    prompt = Prompt(title, suggestion, [line((about, MUTED))], check)
+    prompt = Prompt(translate(title), suggestion, [line((translate(about), MUTED))], check)
     ask(pane.app, prompt, start)

@@ -3,6 +3,7 @@
 from textual.content import Content
 
 from optui.analysis.step_change import PARTS_OF_SPAN, StepChange, StepPart, signed
+from optui.output.language import translate
 from optui.output.text import duration
 from optui.tui.drawing import BAD, GOOD, MUTED, line
 
@@ -19,7 +20,7 @@ def step_change_line(change: StepChange, width: int) -> Content:
     before, after = change.before[StepPart.SPAN], change.after[StepPart.SPAN]
     percent = f"  {(after - before) / before:+.1%}" if before else ""
     text = line(
-        (" Step " if change.by_step else " Span ", MUTED),
+        (translate(" Step ") if change.by_step else translate(" Span "), MUTED),
         f"{duration(before)} → {duration(after)}",
         (percent, f"bold {_tone(change, StepPart.SPAN)}"),
         " ",
@@ -28,7 +29,8 @@ def step_change_line(change: StepChange, width: int) -> Content:
         if not (change.before[part] or change.after[part]):
             continue
         item = line(
-            (f"  {_SHORT_LABELS[part]} ", MUTED), (signed(change.delta_us(part)), _tone(change, part))
+            (f"  {translate(_SHORT_LABELS[part])} ", MUTED),
+            (signed(change.delta_us(part)), _tone(change, part)),
         )
         if (text + item).cell_length > width:
             break

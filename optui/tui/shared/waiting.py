@@ -3,6 +3,7 @@
 from textual.content import Content
 
 from optui.formats.source import State
+from optui.output.language import translate
 from optui.tui.drawing import BAD, CAUTION, KEY, MUTED, STRONG, bar, line
 from optui.tui.shared.state import ScreenState
 
@@ -12,25 +13,30 @@ def waiting_text(state: ScreenState) -> list[Content]:
     snapshot = navigator.snapshot
     captures = [capture for run in navigator.runs for capture in run.captures]
     if snapshot.error:
-        return [line(("The capture cannot be read.", f"bold {BAD}")), line(snapshot.error)]
+        return [
+            line((translate("The capture cannot be read."), f"bold {BAD}")),
+            line(translate(snapshot.error)),
+        ]
     if navigator.cancelled:
         return [
-            line(("Loading was cancelled.", STRONG)),
-            line("Press ", (keys["pick_run"], KEY), " to choose a run."),
+            line((translate("Loading was cancelled."), STRONG)),
+            line(translate("Press "), (keys["pick_run"], KEY), translate(" to choose a run.")),
         ]
     if not navigator.scanned or any(capture.source for capture in captures):
         return [
-            line((f"Reading {path}", STRONG)),
+            line((translate(f"Reading {path}"), STRONG)),
             line((bar(snapshot.progress or 0, 30), "$primary on $panel")),
         ]
     if not captures:
         where = f"in {path}" if path.exists() else f"in {path}, which does not exist yet"
         hint = "Tell your profiler to write into this folder. Tables appear as soon as a capture is parsed."
-        return [line((f"Waiting for a capture {where}", STRONG)), line((hint, MUTED))]
+        return [line((translate(f"Waiting for a capture {where}"), STRONG)), line((translate(hint), MUTED))]
     newest = captures[-1]
     tone = BAD if newest.state is State.BROKEN else CAUTION
     return [
-        line(("The newest capture is ", STRONG), (newest.state, f"bold {tone}")),
-        line(newest.reason),
-        line((keys["captures"], KEY), (" lists every capture, with the command to run next.", MUTED)),
+        line((translate("The newest capture is "), STRONG), (translate(newest.state), f"bold {tone}")),
+        line(translate(newest.reason)),
+        line(
+            (keys["captures"], KEY), (translate(" lists every capture, with the command to run next."), MUTED)
+        ),
     ]

@@ -11,6 +11,7 @@ from textual.content import Content
 from textual.widgets import Static
 
 from optui.hardware.spec import show
+from optui.output.language import translate
 from optui.profile.facts import Vendor
 from optui.tui.dialogs.picker import Picker, choose
 from optui.tui.drawing import CAUTION, KEY, MUTED, STRONG, line, lines
@@ -43,12 +44,17 @@ _AMD_NOTE = "On an AMD GPU, SM_COUNT is the number of compute units, and a warp 
 
 def chip_title(chip: Chip | None, has_capture: bool = False) -> Content:
     if chip is None:
-        return line(("Looking for the chip", MUTED))
+        return line((translate("Looking for the chip"), MUTED))
     if chip.name:
-        return line((chip.name, STRONG), (f" ({chip.origin})", MUTED))
+        return line((chip.name, STRONG), (f" ({translate(chip.origin)})", MUTED))
     if chip.candidates:
-        return line((f"One of {len(chip.candidates)} chips", f"bold {CAUTION}"), (f" ({chip.origin})", MUTED))
-    return line(("The capture names no chip" if has_capture else "No accelerator here", STRONG))
+        return line(
+            (translate(f"One of {len(chip.candidates)} chips"), f"bold {CAUTION}"),
+            (f" ({translate(chip.origin)})", MUTED),
+        )
+    return line(
+        (translate("The capture names no chip") if has_capture else translate("No accelerator here"), STRONG)
+    )
 
 
 class SocPanel(Pane):
@@ -87,7 +93,9 @@ class SocPanel(Pane):
             self._chip = chip
             self.query_one(".headline", Static).update(self._title(chip))
             self.grid.show(spec_table(chip, for_people=True))
-            self.query_one(".explanation", Static).update(lines(line(note) for note in self.notes()))
+            self.query_one(".explanation", Static).update(
+                lines(line(translate(note)) for note in self.notes())
+            )
 
     def side_summary(self, width: int) -> list[Content]:
         chip, panel_key = self.navigator.snapshot.chip, self.state.keys[self.ID]
@@ -97,14 +105,16 @@ class SocPanel(Pane):
             return rows
         if chip.name and len(kind + panel_key) + self._title(chip).cell_length >= width:
             name = spread(line((kind, KEY), (chip.name, STRONG)), line((panel_key, KEY)), width)
-            rows = [name, spread(line(("Named by", MUTED)), line(chip.origin), width)]
+            rows = [name, spread(line((translate("Named by"), MUTED)), line(translate(chip.origin)), width)]
         labels = _SUMMARY | _AMD_LABELS if self._is_traced_amd(chip) else _SUMMARY
         for key, label in labels.items():
             if key in chip.spec and chip.spec[key].value is not None:
-                rows.append(spread(line((label, MUTED)), line(show(key, chip.spec[key].value)), width))
+                rows.append(
+                    spread(line((translate(label), MUTED)), line(show(key, chip.spec[key].value)), width)
+                )
         if not chip.name:
             hint = f"To name it, press {panel_key}, then {self.state.keys['open']}."
-            rows.append(line((hint, MUTED)))
+            rows.append(line((translate(hint), MUTED)))
         return rows
 
     def _is_about_gpus(self, chip: Chip | None) -> bool:
@@ -122,12 +132,16 @@ class SocPanel(Pane):
         from optui.hardware.gpu_peaks import gpu_models
 
         fitting = self._chip.candidates if self._chip else ()
-        choices: list[tuple[str, str, str | None]] = [(name, "fits the evidence", name) for name in fitting]
-        choices.append(("Detect it", "from the capture, or else from this machine", None))
+        choices: list[tuple[str, str, str | None]] = [
+            (name, translate("fits the evidence"), name) for name in fitting
+        ]
+        choices.append(
+            (translate("Detect it"), translate("from the capture, or else from this machine"), None)
+        )
         if self._vendor not in _GPU_VENDORS:
             choices += [(name, chip["family"], name) for name, chip in chips().items() if name not in fitting]
         if self._vendor is not Vendor.ASCEND:
             choices += [(name, "GPU", name) for name in gpu_models()]
 
-        picker = Picker("Chip", choices, self.navigator.choice.soc or "none yet")
+        picker = Picker(translate("Chip"), choices, self.navigator.choice.soc or "none yet")
         choose(self.app, picker, lambda name: self.post_message(ChipChosen(name)))

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 from rich.cells import cell_len
 
 from optui.analysis.causes import Cause
-from optui.analysis.lanes.model import Bar, LaneKind
+from optui.analysis.lanes.model import Bar, Lane, LaneKind
+from optui.output.language import translate
 from optui.output.text import clip, visible
 from optui.tui.drawing import Piece
 from optui.tui.shared.time_view import TimeView
@@ -150,4 +151,11 @@ def _fitted(name: str, width: int) -> str:
 
 
 def name_of(bar: Bar) -> str:
-    return bar.name or "(no name)"
+    if not bar.name:
+        return translate("(no name)")
+    return translate(bar.name) if bar.lane.kind in (LaneKind.STEPS, LaneKind.IDLE) else bar.name
+
+
+def lane_label(lane: Lane, text: str) -> str:
+    """The lane's title, or the label of one of its tracks. A thread may have a name of its own."""
+    return text if lane.is_named_by_user else translate(text)

@@ -11,9 +11,10 @@ from textual.message import Message
 from textual.strip import Strip
 from textual.widget import Widget
 
+from optui.output.language import translate
 from optui.output.text import clip, visible
 from optui.tui.drawing import KEY, MUTED, Piece
-from optui.tui.timeline.bars import BarPainter
+from optui.tui.timeline.bars import BarPainter, lane_label
 from optui.tui.timeline.lane_view import LaneView, Region, TrackRow
 from optui.tui.timeline.rulers import map_line, ruler_line, whole_view
 from optui.tui.timeline.totals import totals_lines
@@ -83,7 +84,7 @@ class Canvas(Widget, can_focus=True):
         host += [[]] * (view.host.height - len(host))
         ruler = ruler_line(view.time, view.time.selection(self.window_ns))
         drawn = [
-            [self._label(" whole run", MUTED), *map_line(view.index, view.time)],
+            [self._label(translate(" whole run"), MUTED), *map_line(view.index, view.time)],
             *host,
             [self._label(" ms", f"{MUTED} on $surface"), *ruler, (" ", "on $surface")],
             *self._region(view, view.device, painter),
@@ -182,4 +183,4 @@ def _title(view: LaneView, row: TrackRow, is_first: bool) -> str:
     if not label and not is_first:
         return ""
     fold = " " if len(lane.tracks) == 1 or row.level else "▸" if view.is_folded(lane) else "▾"
-    return fold + f"{lane.place} {label or lane.title}".strip()
+    return fold + f"{lane.place} {lane_label(lane, label or lane.title)}".strip()

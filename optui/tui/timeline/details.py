@@ -5,12 +5,13 @@ from textual.content import Content
 from optui.analysis.causes import MEANINGS, Cause, as_place
 from optui.analysis.lanes.model import Bar, LaneKind
 from optui.live.snapshot import LoadedRun, Snapshot
+from optui.output.language import translate
 from optui.output.text import clip, duration, plural, visible
 from optui.profile.shapes import readable_shapes
 from optui.tui.drawing import MUTED, STRONG, heading, line
 from optui.tui.shared.fields import field
 from optui.tui.shared.time_view import TimeView
-from optui.tui.timeline.bars import colour_of, name_of
+from optui.tui.timeline.bars import colour_of, lane_label, name_of
 from optui.tui.widgets.readable import SHAPE_FIELDS
 
 _TASK_FIELDS = {
@@ -28,7 +29,9 @@ _TASKS_LISTED = 12
 
 def summary_lines(bar: Bar, time: TimeView, width: int) -> list[Content]:
     times = line(
-        "  ", (duration(bar.duration_ns / 1000), STRONG), (f" at {time.time_text(bar.start_ns)}", MUTED)
+        "  ",
+        (duration(bar.duration_ns / 1000), STRONG),
+        (translate(f" at {time.time_text(bar.start_ns)}"), MUTED),
     )
     name = clip(visible(_title(bar)), max(8, width - times.cell_length - 4))
     return [line((" ■ ", f"${colour_of(bar)}"), (name, STRONG), times), line("   ", _context(bar))]
@@ -36,7 +39,7 @@ def summary_lines(bar: Bar, time: TimeView, width: int) -> list[Content]:
 
 def _title(bar: Bar) -> str:
     if bar.lane.kind is LaneKind.IDLE:
-        return f"Idle: {bar.name}" if bar.lane.host else "Idle"
+        return translate(f"Idle: {bar.name}" if bar.lane.host else "Idle")
     return name_of(bar)
 
 
@@ -44,39 +47,39 @@ def _context(bar: Bar) -> Content:
     if bar.lane.kind is LaneKind.IDLE:
         return _idle_context(bar)
     if bar.lane.kind is LaneKind.THREAD:
-        return line((f"{_span_kind(bar)} on {bar.lane.title}", MUTED))
+        return line((f"{_span_kind(bar)}{translate(' on ')}{lane_label(bar.lane, bar.lane.title)}", MUTED))
     if bar.lane.kind is LaneKind.STEPS:
-        return line(("From the start of its first task to the end of its last one.", MUTED))
+        return line((translate("From the start of its first task to the end of its last one."), MUTED))
     known = [bar.field(key) for key in ("source", "module", "operator")]
     if shapes := bar.field("input_shapes"):
         known.append(readable_shapes(shapes))
     if bar.field("inferred"):
-        known.insert(0, "inferred")
+        known.insert(0, translate("inferred"))
     return line((" · ", MUTED)).join(line(text) for text in known if text)
 
 
 def _idle_context(bar: Bar) -> Content:
     if not bar.lane.host:
-        return line(("The cause needs the host's events.", MUTED))
+        return line((translate("The cause needs the host's events."), MUTED))
     meaning, where = MEANINGS[Cause(bar.field("cause"))], bar.field("where")
     if not where:
-        return line((f"{meaning[0].upper()}{meaning[1:]}.", MUTED))
-    return line(as_place(where), (f", {meaning}", MUTED))
+        return line((translate(f"{meaning[0].upper()}{meaning[1:]}."), MUTED))
+    return line(translate(as_place(where)), (translate(f", {meaning}"), MUTED))
 
 
 def _span_kind(bar: Bar) -> str:
     from optui.profile.host import SpanKind
 
-    return SpanKind(bar.field("kind")).label
+    return translate(SpanKind(bar.field("kind")).label, "kind")
 
 
 def details_page(bar: Bar, time: TimeView, run: LoadedRun, snapshot: Snapshot) -> list[Content]:
     """A span's tasks are found among all tasks, so call this away from the screen's thread."""
     rows = [
-        field("Name", _title(bar)),
-        field("Start", time.time_text(bar.start_ns)),
-        field("Duration", duration(bar.duration_ns / 1000)),
-        field("Lane", f"{bar.lane.place} {bar.lane.title}".strip()),
+        field(translate("Name"), _title(bar)),
+        field(translate("Start"), time.time_text(bar.start_ns)),
+        field(translate("Duration"), duration(bar.duration_ns / 1000)),
+        field(translate("Lane"), f"{bar.lane.place} {lane_label(bar.lane, bar.lane.title)}".strip()),
     ]
     if bar.lane.kind.holds_tasks:
         return rows + _task_rows(bar, run, snapshot)
@@ -84,8 +87,8 @@ def details_page(bar: Bar, time: TimeView, run: LoadedRun, snapshot: Snapshot) -
         return rows + _span_rows(bar)
     known = {"Where": bar.field("where"), "During": bar.field("during")}
     if bar.lane.kind is LaneKind.IDLE and bar.lane.host:
-        rows.append(field("Cause", MEANINGS[Cause(bar.field("cause"))]))
-    return rows + [field(title, text) for title, text in known.items() if text]
+        rows.append(field(translate("Cause"), translate(MEANINGS[Cause(bar.field("cause"))])))
+    return rows + [field(translate(title), text) for title, text in known.items() if text]
 
 
 def _task_rows(bar: Bar, run: LoadedRun, snapshot: Snapshot) -> list[Content]:
@@ -94,7 +97,11 @@ def _task_rows(bar: Bar, run: LoadedRun, snapshot: Snapshot) -> list[Content]:
 
     task = FrameTable((), bar.lane.table.frame).record(bar.row)
     task |= {key: readable_shapes(task[key]) for key in SHAPE_FIELDS if task[key]}
-    rows = [field(title, str(task[key])) for key, title in _TASK_FIELDS.items() if task[key] is not None]
+    rows = [
+        field(translate(title), str(task[key]))
+        for key, title in _TASK_FIELDS.items()
+        if task[key] is not None
+    ]
     return place_fields(task, run, snapshot) + rows + stack_lines(bar.row, run)
 
 
@@ -104,7 +111,7 @@ def _span_rows(bar: Bar) -> list[Content]:
     assert bar.lane.host
     linked = bar.lane.host.linked
     tasks = linked.tasks.frame[["name", "duration_ns"]].iloc[linked.tasks_launched_in(bar.row)]
-    rows = [field("Kind", _span_kind(bar))]
+    rows = [field(translate("Kind"), _span_kind(bar))]
     if len(tasks):
         total = duration(int(tasks["duration_ns"].sum()) / 1000)
         rows += heading(f"It launches {plural(len(tasks), 'task')}, with {total} in all")

@@ -18,10 +18,11 @@ from optui.captures.selection import RankChoice
 from optui.errors import OptuiError
 from optui.live.latest_work import LatestWork, WorkResult
 from optui.live.snapshot import LoadedRun
+from optui.output.language import translate
 from optui.output.table import Table
 from optui.output.text import duration
 from optui.tui.dialogs.reader import Reader
-from optui.tui.drawing import BUSY, CAUTION, KEY, MUTED, STRONG, line, lines
+from optui.tui.drawing import CAUTION, KEY, MUTED, STRONG, busy, line, lines
 from optui.tui.shared.host_wait import host_wait_lines
 from optui.tui.shared.messages import HostRequested, RankChosen, ScopeChosen, TimelineRequested, WorkFailed
 from optui.tui.shared.notices import tell, warn
@@ -194,18 +195,22 @@ class TimelineTab(Pane):
 
     def _placeholder(self) -> list[Content]:
         if self._why_no_index:
-            return [line(("No timeline to show", STRONG)), line(), line(self._why_no_index)]
+            return [
+                line((translate("No timeline to show"), STRONG)),
+                line(),
+                line(translate(self._why_no_index)),
+            ]
         if self._indexing.pending:
-            return [line(("Indexing the timeline…", STRONG))]
+            return [line((translate("Indexing the timeline…"), STRONG))]
         return waiting_text(self.state)
 
     def _why_no_host(self) -> str:
         if not (run := self._run):
             return ""
         if run.hosts:
-            return "Indexing the timeline…" if run.hosts[0].linked else run.hosts[0].why_unlinked
+            return translate("Indexing the timeline…" if run.hosts[0].linked else run.hosts[0].why_unlinked)
         if run.host_seconds is None:
-            return f"The capture has no host events. {run.facts.how_to_record_host}"
+            return translate(f"The capture has no host events. {run.facts.how_to_record_host}")
         return host_wait_lines(self.navigator, self.state.keys["read_host"])[0].plain
 
     def _summary(self, width: int) -> Content:
@@ -213,25 +218,31 @@ class TimelineTab(Pane):
             return line()
         if bar := self.view.selected:
             return lines(summary_lines(bar, self.view.time, width))
-        return line((f"   Nothing runs here at {self.view.time.time_text(self.view.time.cursor_ns)}.", MUTED))
+        return line(
+            (
+                translate(f"   Nothing runs here at {self.view.time.time_text(self.view.time.cursor_ns)}."),
+                MUTED,
+            )
+        )
 
     def _status(self, width: int) -> Content:
         if self.is_working:
-            return line(" ", BUSY)
+            return line(" ", busy())
         if not self.view:
             return line()
         time, matches, keys = self.view.time, self.canvas.matches, self.state.keys
-        text = line((f" {duration(time.length_ns / 1000)} on show", MUTED))
+        text = line((translate(f" {duration(time.length_ns / 1000)} on show"), MUTED))
         if window := time.selection(self.canvas.window_ns):
-            text += line((" · window ", MUTED), (duration((window[1] - window[0]) / 1000), KEY))
+            text += line((translate(" · window "), MUTED), (duration((window[1] - window[0]) / 1000), KEY))
         if matches:
             kind = "near match" if matches.are_near else "match"
             text += line(
-                (" · ", MUTED), f"{kind} {self._match + 1:,} of {len(matches):,} for {matches.text} "
+                (" · ", MUTED),
+                translate(f"{kind} {self._match + 1:,} of {len(matches):,} for {matches.text} "),
             )
             text += line((f"{keys['previous_bar']} {keys['next_bar']}", KEY))
         elif matches is not None:
-            text += line((" · ", MUTED), (f"no bar matches {matches.text}", CAUTION))
+            text += line((" · ", MUTED), (translate(f"no bar matches {matches.text}"), CAUTION))
         return self.with_notes(text, width)
 
     def notes(self) -> Sequence[str]:
@@ -270,7 +281,7 @@ class TimelineTab(Pane):
 
     def action_search(self) -> None:
         if self.view:
-            self.query_one(TypingBar).open("Search", self._search)
+            self.query_one(TypingBar).open(translate("Search"), self._search)
 
     def on_input_changed(self, event: Input.Changed) -> None:
         self._search = event.value
@@ -379,6 +390,6 @@ class TimelineTab(Pane):
 
             def describe() -> Sequel:
                 rows = details_page(bar, view.time, run, snapshot)
-                return lambda: self.app.push_screen(Reader(bar.name or "Details", rows))
+                return lambda: self.app.push_screen(Reader(bar.name or translate("Details"), rows))
 
             self._start(self._looking, describe)

@@ -1,7 +1,8 @@
 """Where the lanes leave room: the names that take the most time in the cursor's row, in the time on show."""
 
-from rich.cells import set_cell_size
+from rich.cells import cell_len, set_cell_size
 
+from optui.output.language import translate
 from optui.output.text import clip, duration, visible
 from optui.tui.drawing import MUTED, STRONG, Piece, bar, padded, right_aligned
 from optui.tui.timeline.bars import colour_of, name_of
@@ -23,11 +24,16 @@ def totals_lines(view: LaneView, indent: int, height: int, shades: Shades) -> li
         return []
     margin = (" " * indent, "")
     if count > _MOST_BARS:
-        return [[], [margin, (f"This row has {count:,} bars on show. Zoom in to add them up.", MUTED)]]
-    titles = right_aligned("Time", 11) + right_aligned("Count", 8) + "  " + "Name"
-    heading = padded("Share of the time on show", _METER_WIDTH + 9) + titles
-    drawn = [[], [(set_cell_size(" This row", indent), STRONG), (heading, MUTED)]]
-    room = max(1, view.time.cells - len(heading) + len("Name"))
+        return [
+            [],
+            [margin, (translate(f"This row has {count:,} bars on show. Zoom in to add them up."), MUTED)],
+        ]
+    titles = (
+        right_aligned(translate("Time"), 11) + right_aligned(translate("Count"), 8) + "  " + translate("Name")
+    )
+    heading = padded(translate("Share of the time on show"), _METER_WIDTH + 9) + titles
+    drawn = [[], [(set_cell_size(translate(" This row"), indent), STRONG), (heading, MUTED)]]
+    room = max(1, view.time.cells - cell_len(heading) + cell_len(translate("Name")))
     for total in totals_by_name(row.lane, row.level, span, most=height - len(drawn)):
         share = total.length_ns / view.time.length_ns
         meter = bar(share, _METER_WIDTH), f"{shades.tint(colour_of(total.example), 0.7)} on $surface"

@@ -14,7 +14,7 @@ from textual.strip import Strip
 
 from optui.output.table import Column, Record, Table
 from optui.output.text import clip
-from optui.tui.drawing import MUTED, Piece, bar
+from optui.tui.drawing import MUTED, Piece, bar, right_aligned
 from optui.tui.widgets.columns import GAP, fit
 from optui.tui.widgets.inks import Inks
 from optui.tui.widgets.readable import SHAPE_FIELDS, readable_title, readable_value
@@ -287,7 +287,7 @@ class Grid(ScrollView, can_focus=True):
             else:
                 text = readable_value(column, value)
                 if column.numeric:
-                    text = text.rjust(width)
+                    text = right_aligned(text, width)
                 else:
                     keeps_start = column.prose or column.key in SHAPE_FIELDS
                     text = set_cell_size(clip(text, width, prose=keeps_start), width)

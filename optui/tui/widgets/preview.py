@@ -8,9 +8,10 @@ from textual.strip import Strip
 
 from optui.errors import explain
 from optui.live.latest_work import LatestWork, WorkResult
+from optui.output.language import translate
 from optui.output.table import Table
 from optui.output.text import visible
-from optui.tui.drawing import BUSY, CAUTION, KEY, MUTED, Piece, line
+from optui.tui.drawing import CAUTION, KEY, MUTED, Piece, busy, line
 from optui.tui.widgets.grid import Grid
 
 
@@ -29,9 +30,9 @@ class Preview(Grid, can_focus=False):
     def __init__(self, id: str, when_empty: str, shrinks: bool = False) -> None:
         super().__init__(id=id)
         self.add_class("box")
-        self._when_empty, self._shrinks = when_empty, shrinks
+        self._when_empty, self._shrinks = translate(when_empty), shrinks
         self._subject: object = None
-        self._stand_in: Piece | None = (when_empty, MUTED)
+        self._stand_in: Piece | None = (self._when_empty, MUTED)
         self._work = LatestWork[PreviewRows](id, lambda result: self.post_message(PreviewMade(result)))
 
     @property
@@ -40,18 +41,18 @@ class Preview(Grid, can_focus=False):
 
     def request(self, subject: object, title: str, work: Callable[[], PreviewRows]) -> None:
         """`work` runs only if `subject` differs from the last one."""
-        self.border_title = line((title, KEY))
+        self.border_title = line((translate(title), KEY))
         if subject == self._subject:
             return
-        self._subject, self._stand_in = subject, BUSY
+        self._subject, self._stand_in = subject, busy()
         if result := self._work.request(work):
             self._accept(result)
         self.refresh()
 
     def say(self, title: str, text: str) -> None:
         """Show a sentence in place of the rows."""
-        self.border_title = line((title, KEY))
-        self._subject, self._stand_in = None, (text, MUTED)
+        self.border_title = line((translate(title), KEY))
+        self._subject, self._stand_in = None, (translate(text), MUTED)
         self.refresh()
 
     def on_preview_made(self, message: PreviewMade) -> None:
@@ -62,7 +63,7 @@ class Preview(Grid, can_focus=False):
         if not self._work.accept(result) or self._subject is None:
             return
         if isinstance(rows := result.value, Exception):
-            self._stand_in = (visible(explain(rows)), CAUTION)
+            self._stand_in = (visible(translate(explain(rows))), CAUTION)
         else:
             self._stand_in = None if rows.table else (self._when_empty, MUTED)
             self.show(rows.table, 0, largest_share=rows.largest_share)

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from optui.output.language import translate
 from optui.output.table import Column
 from optui.output.text import visible
 from optui.profile.shapes import readable_shapes
@@ -22,8 +21,7 @@ def microseconds_per_unit(column: Column) -> float | None:
 
 def readable_title(column: Column) -> str:
     """A time's title has no unit, since each of its values has its own."""
-    title = column.title.partition("(")[0] if microseconds_per_unit(column) else column.title
-    return visible(translate(title))
+    return column.heading.partition("(")[0] if microseconds_per_unit(column) else column.heading
 
 
 def readable_value(column: Column, value: Any) -> str:
