@@ -41,7 +41,7 @@ RULES = (
 )
 """From the whole job down to one kernel, which is the order of findings with equal stakes."""
 COLUMNS = (
-    Column("rule", "Rule"),
+    Column("rule", "Rule", worded=True),
     Column("finding", "Finding", essential=True, prose=True, worded=True),
     Column("at_stake_us", "At stake(μs)", "number", 1, essential=True),
     Column("action", "Action", prose=True, worded=True),

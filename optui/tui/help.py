@@ -59,7 +59,7 @@ def palette_commands(keys: Keymap, screen: DOMNode, current: Pane) -> Iterator[S
             if node.check_action(binding.action, ()):
                 run = partial(app.run_action, binding.action, node)
                 yield SystemCommand(
-                    _purpose(binding, current), translate("Key: ") + keys.keys_of(binding)[0], run
+                    _purpose(binding, current), translate("Key: ", "key") + keys.keys_of(binding)[0], run
                 )
     yield SystemCommand(
         translate("Save a screenshot"),

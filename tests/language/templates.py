@@ -25,11 +25,11 @@ SENTENCE_END = re.compile(r"\n|(?<!e\.g)(?<!\.)\.(?: +|$|(?=(?:\x00[^\x01]*\x01)
 WORDS = re.compile(
     r"(?:^|[ (])[A-Za-z][a-z']+[,:]? [A-Za-z{\d`(-]"  # A word and what follows it.
     r"|\}[,:%)]? \(?[a-z]{2,}\b"  # A value and a word.
-    r"|^[A-Z][a-z]+(?:-[a-z]+)?[…?]?$"  # A title.
+    r"|^[A-Z][a-z]+(?:-[a-z]+)?(?: [a-z]+)?[…?]?$"  # A title.
 )
-CODE = re.compile(
-    r"\b(?:SELECT|FROM|WHERE|JOIN|CREATE|INSERT|UPDATE|PRAGMA|ORDER BY)\b|\(\?|\\[wdsb.(]|\$[a-z]+|^import |^bold |%[sd]\b"
-)
+SQL = re.compile(r"\b(?:SELECT|FROM|WHERE|JOIN|CREATE|INSERT|UPDATE|PRAGMA|ORDER BY)\b")
+CODE = re.compile(r"\(\?|\\[wdsb.(]|\$[a-z]+|^import |^bold |%[sd]\b")
+"""Patterns, styles and the debug log's lines."""
 
 
 @dataclass(frozen=True)
@@ -91,11 +91,13 @@ def data_texts(value, field=""):
 
 
 def phrases(text, is_label, file, may_be_required=True):
-    is_code = CODE.search(VALUE.sub("{}", text))
+    may_be_required = may_be_required and not SQL.search(text)
     for sentence in SENTENCE_END.split(text):
         english = VALUE.sub("{}", sentence).strip(" ,;:·")
         if re.search("[A-Za-z]{2}", english):
-            is_required = may_be_required and not is_code and bool(is_label or WORDS.search(english))
+            is_required = (
+                may_be_required and not CODE.search(english) and bool(is_label or WORDS.search(english))
+            )
             yield Found(english, tuple(VALUE.findall(sentence)), file, is_required)
 
 

@@ -4,12 +4,14 @@
 """
 
 import tomllib
+import unicodedata
 from collections import Counter
 
 import pytest
 
 from optui.output.language.catalogue import catalogue_files, read_catalogue
-from optui.output.language.template import GAP, PLACEHOLDER
+from optui.output.language.phrasebook import Phrasebook
+from optui.output.language.template import GAP, PLACEHOLDER, Template
 from tests.language.templates import PACKAGE, found_in, missing, stale
 
 CATALOGUE = read_catalogue("zh")
@@ -55,3 +57,24 @@ def test_values_made_of_our_words_are_translated_too(found):
         for number, code in enumerate(each.values):
             if code.startswith(MAKES_WORDS) and (chinese := CATALOGUE.get(each.english)):
                 assert f"{{*{number}}}" in chinese, each.english
+
+
+def unspaced(text):
+    return unicodedata.normalize("NFKC", text).replace(" ", "")
+
+
+def test_no_entry_is_hidden_by_another():
+    """Each template is filled in as the code would fill it, and must come back as its own translation."""
+    book, hidden = Phrasebook(CATALOGUE), []
+    for english, chinese in CATALOGUE.items():
+        if chinese and GAP in english and GAP * 2 not in english:
+            template = Template(english, chinese)
+            values = [
+                "3 rows" if at in template.worded_gaps else f"V{at}" for at in range(english.count(GAP))
+            ]
+            first, *parts = english.split(GAP)
+            text = first + "".join(value + part for value, part in zip(values, parts, strict=True))
+            expected = template.filled([book.translate(value) for value in values])
+            if unspaced(book.translate(text)) != unspaced(expected):
+                hidden.append((text, book.translate(text)))
+    assert not hidden, hidden

@@ -4,7 +4,6 @@ import pytest
 from rich.cells import cell_len
 
 from optui.captures.selection import select
-from optui.output import language
 from optui.output.text import clip
 from optui.tui.app import OptuiApp
 from optui.tui.options import WatchOptions
@@ -121,14 +120,6 @@ async def test_awkward_names_are_drawn_literally_and_aligned(watch, samples):
         for _ in rows:
             await user.press("enter", "escape", "down")
         assert "\x1b" not in user.text
-
-
-async def test_chinese(watch, prof):
-    language.choose("zh")
-    async with watch(prof, (80, 24)) as user:
-        await user.sees("计算算子名称和输入shape", "加速器核", "总耗时", "时间线")
-        await user.press("5")
-        await user.sees("通信算子类型")
 
 
 async def test_help_and_the_palette(watch, prof):

@@ -20,6 +20,8 @@ _PROSE = re.compile(r"(?:^| )[A-Za-z][a-z]* [a-z]+(?: |$)")
 _PLURAL = re.compile(r"([\d,]+ [A-Za-z -]+)s")
 _WITH_BRACKETS = re.compile(r"([^()]+?)( ?\([^()]+\))")
 _HAN = "[\u3400-\u9fff]"
+# While a line is put together, a zero marks each edge between its translated parts.
+_EDGE_NEEDING_SPACE = re.compile(f"(?<={_HAN})\0+(?=[A-Za-z0-9])|(?<=[A-Za-z0-9])\0+(?={_HAN})")
 _NEEDLESS = re.compile(
     f"，\0(?=[，。])|(?<={_HAN}) ?\0 ?(?={_HAN})|(?<=[，。；：）]) ?\0 ?| ?\0 ?(?=[，。；：（）])|\0"
 )
@@ -33,11 +35,13 @@ class Rendering(NamedTuple):
     known_letters: int = 0
     """How much of the English the catalogue accounts for."""
     unknown_length: int = 0
-    """How much text is left over where optui's own words were expected. This settles ties."""
+    """How much text is left over where optui's own words were expected."""
+    entries: int = 0
+    """How many entries it took. One long entry reads better than several short ones."""
 
     @property
-    def merit(self) -> tuple[int, int]:
-        return self.known_letters, -self.unknown_length
+    def merit(self) -> tuple[int, int, int]:
+        return self.known_letters, -self.entries, -self.unknown_length
 
 
 class Phrasebook:
@@ -64,7 +68,8 @@ class Phrasebook:
     def _line(self, line: str) -> str:
         if len(line) > _LONGEST_LINE or len(_JOINT.findall(line)) > _MOST_JOINTS or "\0" in line:
             return line
-        return _NEEDLESS.sub("", self._passage(line, True).text)
+        text = _EDGE_NEEDING_SPACE.sub(" ", self._passage(line, True).text)
+        return _NEEDLESS.sub("", text)
 
     def _best_passage(self, text: str, may_be_label: bool) -> Rendering:
         """Any number of phrases, with the punctuation and the spaces around them."""
@@ -86,16 +91,15 @@ class Phrasebook:
             right = self._passage(text[joint.end() :], stands_alone)
             mark = _JOINTS[joint[0]] if left.known_letters or not head else joint[0]
             joined = _made_of(left.text.removesuffix(mark[0]) + mark + right.text, left, right)
-            wins_ties = (
-                right.known_letters > 0
-            )  # Or the last value of a phrase would swallow the next phrase.
+            # Otherwise the last value of a sentence would swallow the next sentence.
+            wins_ties = stands_alone and right.known_letters > 0
             if joined.known_letters and (joined.merit, wins_ties) > (best.merit, False):
                 best = joined
         return best
 
     def _best_clause(self, text: str, may_be_label: bool) -> Rendering:
         whole = self._phrase(text, may_be_label)
-        if whole.known_letters or _JOINT.search(text):
+        if not whole.unknown_length or (not whole.known_letters and _JOINT.search(text)):
             return whole
         return max([whole, *self._two_parts(text)], key=lambda each: each.merit)
 
@@ -115,7 +119,7 @@ class Phrasebook:
         if may_be_label or text.count(" ") >= 2:
             for spelling in _spellings(text):
                 if spelling in self._phrases:
-                    return Rendering(self._phrases[spelling], letters(text))
+                    return Rendering(self._phrases[spelling], letters(text), entries=1)
         found = [each for spelling in _spellings(text) for each in self._from_templates(spelling)]
         if bracketed := _WITH_BRACKETS.fullmatch(text):
             before = self._phrase(bracketed[1], may_be_label)
@@ -132,21 +136,28 @@ class Phrasebook:
     def _filled(self, template: Template, values: tuple[str, ...]) -> Rendering | None:
         worded = template.worded_gaps
         parts = [
-            self._passage(value, True) if at in worded else Rendering(value)
+            self._passage(value, True) if at in worded else _as_it_is(value)
             for at, value in enumerate(values)
         ]
         if template.is_vague and "=" in values[0] and template.english.startswith(GAP):
             return None  # In NAME=VALUE, all that follows is the user's.
         if template.is_vague and any(_PROSE.search(part.text) for part in parts if not part.known_letters):
             return None
-        # A zero marks each edge of a translated value, where Chinese needs no space.
         texts = [f"\0{part.text}\0" if part.known_letters else part.text for part in parts]
-        return _made_of(template.filled(texts), Rendering("", letters(template.english)), *parts)
+        return _made_of(template.filled(texts), Rendering("", letters(template.english), entries=1), *parts)
+
+
+def _as_it_is(value: str) -> Rendering:
+    """A value that reads like prose may be a further phrase, which another reading can account for."""
+    return Rendering(value, 0, len(value) if _PROSE.search(value) else 0)
 
 
 def _made_of(text: str, *parts: Rendering) -> Rendering:
     return Rendering(
-        text, sum(part.known_letters for part in parts), sum(part.unknown_length for part in parts)
+        text,
+        sum(part.known_letters for part in parts),
+        sum(part.unknown_length for part in parts),
+        sum(part.entries for part in parts),
     )
 
 

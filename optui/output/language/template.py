@@ -8,7 +8,7 @@ from functools import cached_property
 GAP = "{}"
 PLACEHOLDER = re.compile(r"\{(\*?)(\d+)\}")
 _WHOLE_WORD = re.compile(r"(?<![A-Za-z}])[A-Za-z]+(?![A-Za-z{])")
-_WORD_EDGE = re.compile(r"\b|(?=\W)|^|$")
+_PHRASE_START = re.compile(r"(?= |[,;:.] )|$")
 FEWEST_TELLING_LETTERS = 12
 
 
@@ -51,7 +51,7 @@ def _values_before(parts: Sequence[str], text: str) -> Iterator[tuple[str, ...]]
         if text.endswith(part):
             yield (text.removesuffix(part),)
         return
-    # Nothing marks where one of two adjoining values ends, so each edge of a word is tried.
-    for found in re.finditer(re.escape(part), text) if part else _WORD_EDGE.finditer(text):
+    # Nothing marks where one of two adjoining values ends, but the second is empty or starts a phrase.
+    for found in re.finditer(re.escape(part), text) if part else _PHRASE_START.finditer(text):
         for others in _values_before(rest, text[found.end() :]):
             yield text[: found.start()], *others

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from optui.output.language import translate
 from optui.output.page import limits
 from optui.output.page.model import PageCell, PageColumn, PageTable
 from optui.output.table import MISSING, Column, Record, Table
@@ -26,7 +25,7 @@ def page_table(
     ]
     cells = [_cells(column, records) for column in columns]
     headings = [
-        PageColumn(translate(column.title.removesuffix(_MICROSECONDS)), column.numeric, column.key in minor)
+        PageColumn(column.heading.removesuffix(_MICROSECONDS), column.numeric, column.key in minor)
         for column in columns
     ]
     return PageTable(title, headings, list(zip(*cells, strict=True)), _caption(table, records))

@@ -56,7 +56,7 @@ def _details(link: RankLink, width: int) -> list[Content]:
     rows = []
     rates = [volume.gb_per_s or 0 for _, volume in sorted(link.by_step.items())][-max(1, width - 40) :]
     if len(rates) > 1 and max(rates):
-        spread = f"  {min(rates):,.1f} to {max(rates):,.1f} GB/s"
+        spread = translate(f"  {min(rates):,.1f} to {max(rates):,.1f} GB/s")
         rows.append(
             line(
                 (padded(translate("each step"), 15), MUTED),

@@ -97,7 +97,11 @@ class SetupMenus:
                     server.certificates.ca or translate("the system's"),
                     lambda: self._ask_ca(server),
                 ),
-                ("Profile at the end", translate("on" if setup.profiles else "off"), setup.toggle_profiles),
+                (
+                    "Profile at the end",
+                    translate("on" if setup.profiles else "off", "switch"),
+                    setup.toggle_profiles,
+                ),
             ]
         if example := self._pane.state.options.example_server:
             entries.insert(

@@ -176,4 +176,4 @@ def verdict_line(experiment: Experiment) -> Content:
     if row.overwritten:
         text += line((translate(" but a setting was overwritten"), f"bold {CAUTION}"))
     within = " within the limits," if experiment.subject.limits and row.is_feasible else ""
-    return text + line(translate(f"{within} with {describe(row.settings)}"))
+    return text + line(translate(within), translate(" with "), describe(row.settings))

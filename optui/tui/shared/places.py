@@ -20,14 +20,14 @@ def place_fields(task: Record, run: LoadedRun, snapshot: Snapshot) -> list[Conte
         if run.host_seconds is None:
             return []
         why = "is being read" if snapshot.host_pending else "is read when you group by module or source"
-        return [field(translate("Source"), (f"It {why}.", MUTED))]
+        return [field(translate("Source"), (translate(f"It {why}."), MUTED))]
     rows = [field(each.heading, each.show(task[each.key])) for each in _COLUMNS if task[each.key]]
     if task["source"]:
         rows.insert(0, field(translate("Source"), (task["source"], KEY)))
     elif lack := run.tables.tasks.why_empty.get("source"):
         rows.append(field(translate("Source"), (translate(lack), MUTED)))
     if task["inferred"]:
-        rows.append(field("", ("A graph replayed this task, so its place is inferred.", CAUTION)))
+        rows.append(field("", (translate("A graph replayed this task, so its place is inferred."), CAUTION)))
     return rows
 
 
