@@ -59,6 +59,16 @@ def test_known_sentences_are_translated_around_an_unknown_one():
     )
 
 
+@pytest.mark.parametrize(
+    "output",
+    ["RuntimeError: CUDA error: out of memory", "CUDA out of memory. Tried to allocate 2 GiB. Try again"],
+)
+def test_a_programs_output_is_quoted_as_it_is(output):
+    language.choose("zh")
+    note = f"It exited with status 1. Last lines: {output}. The whole log is in /logs/1."
+    assert language.translate(note) == f"以状态码 1 退出。最后几行：{output}。完整日志位于 /logs/1。"
+
+
 def test_a_programs_long_output_is_not_searched():
     output = "Skipped 1 of 2, " * 5000
     assert BOOK.translate(f"Try again.\n{output}") == f"请重试。\n{output}"

@@ -11,6 +11,7 @@ from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
+from optui.output.language import translate
 from optui.output.language.template import FEWEST_TELLING_LETTERS, GAP, Template, letters
 
 _JOINTS = {". ": "。", "; ": "；", ": ": "：", ", ": "，", " · ": " · ", "? ": "？"}
@@ -26,7 +27,7 @@ _NEEDLESS = re.compile(
     f"，\0(?=[，。])|(?<={_HAN}) ?\0 ?(?={_HAN})|(?<=[，。；：）]) ?\0 ?| ?\0 ?(?=[，。；：（）])|\0"
 )
 # These bound the work for text that is not a message, such as a program's output inside an error.
-_LONGEST_LINE, _MOST_JOINTS, _MOST_FILLINGS = 2000, 40, 64
+_LONGEST_LINE, _LONGEST_CLAUSE, _MOST_JOINTS, _MOST_FILLINGS = 2000, 200, 40, 64
 _REMEMBERED = 8192
 
 
@@ -38,6 +39,7 @@ class Rendering(NamedTuple):
     """How much text is left over where optui's own words were expected."""
     entries: int = 0
     """How many entries it took. One long entry reads better than several short ones."""
+    ends_in_quotation: bool = False
 
     @property
     def merit(self) -> tuple[int, int, int]:
@@ -81,8 +83,10 @@ class Phrasebook:
             return self._phrase(text, True)
         body, end = (text[:-1], text[-1]) if text.endswith(tuple(".,;:")) else (text, "")
         best = self._clause(body, may_be_label)
-        best = best._replace(text=best.text + (_JOINTS[end + " "] if end and best.known_letters else end))
-        for joint in _JOINT.finditer(body):
+        if end and best.known_letters and not best.ends_in_quotation:
+            end = _JOINTS[end + " "]
+        best = best._replace(text=best.text + end)
+        for joint in self._joints(body, best.ends_in_quotation):
             head = text[: joint.start()]
             stands_alone = joint[0] in (". ", "? ", " · ")
             left = self._clause(head + "?" if joint[0] == "? " else head, stands_alone)
@@ -97,9 +101,21 @@ class Phrasebook:
                 best = joined
         return best
 
+    def _joints(self, text: str, is_quotation: bool) -> Iterator[re.Match[str]]:
+        """Where the text may be cut. A quotation ends only where one of optui's sentences begins."""
+        for joint in _JOINT.finditer(text):
+            if not is_quotation:
+                yield joint
+            elif joint[0] == ". ":
+                following = self._phrase(text[joint.end() :].partition(". ")[0], False)
+                if following.known_letters >= FEWEST_TELLING_LETTERS:
+                    yield joint
+
     def _best_clause(self, text: str, may_be_label: bool) -> Rendering:
         whole = self._phrase(text, may_be_label)
-        if not whole.unknown_length or (not whole.known_letters and _JOINT.search(text)):
+        is_settled = whole.ends_in_quotation or not whole.unknown_length
+        has_other_cuts = not whole.known_letters and _JOINT.search(text)
+        if is_settled or has_other_cuts or len(text) > _LONGEST_CLAUSE:
             return whole
         return max([whole, *self._two_parts(text)], key=lambda each: each.merit)
 
@@ -144,7 +160,10 @@ class Phrasebook:
         if template.is_vague and any(_PROSE.search(part.text) for part in parts if not part.known_letters):
             return None
         texts = [f"\0{part.text}\0" if part.known_letters else part.text for part in parts]
-        return _made_of(template.filled(texts), Rendering("", letters(template.english), entries=1), *parts)
+        own = Rendering("", letters(template.english), entries=1)
+        return _made_of(template.filled(texts), own, *parts)._replace(
+            ends_in_quotation=template.ends_in_quotation
+        )
 
 
 def _as_it_is(value: str) -> Rendering:

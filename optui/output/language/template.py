@@ -35,6 +35,11 @@ class Template:
     def worded_gaps(self) -> set[int]:
         return {int(number) for star, number in PLACEHOLDER.findall(self.translation) if star}
 
+    @property
+    def ends_in_quotation(self) -> bool:
+        """Its last value follows a colon, and is another program's words, such as its output or its error."""
+        return self.english.endswith(f": {GAP}") and self.english.count(GAP) - 1 not in self.worded_gaps
+
     def fillings(self, text: str) -> Iterator[tuple[str, ...]]:
         """Each list of values that gives this text."""
         first, *rest = parts = self.english.split(GAP)
