@@ -258,7 +258,7 @@ class OptuiApp(App[None], inherit_bindings=False):
 
     def action_command_palette(self) -> None:
         """As Textual's own, but in the user's language."""
-        if not CommandPalette.is_open(self):
+        if not isinstance(self.screen, CommandPalette):
             placeholder = translate("Search for commands…")
             self.push_screen(CommandPalette(placeholder=placeholder, id="--command-palette"))
 

@@ -61,7 +61,11 @@ def test_known_sentences_are_translated_around_an_unknown_one():
 
 @pytest.mark.parametrize(
     "output",
-    ["RuntimeError: CUDA error: out of memory", "CUDA out of memory. Tried to allocate 2 GiB. Try again"],
+    [
+        "RuntimeError: CUDA error: out of memory",
+        'File "a.py", line 3, in f',
+        "CUDA out of memory. Tried to allocate 2 GiB. Try again",
+    ],
 )
 def test_a_programs_output_is_quoted_as_it_is(output):
     language.choose("zh")

@@ -11,7 +11,6 @@ from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
-from optui.output.language import translate
 from optui.output.language.template import FEWEST_TELLING_LETTERS, GAP, Template, letters
 
 _JOINTS = {". ": "。", "; ": "；", ": ": "：", ", ": "，", " · ": " · ", "? ": "？"}
@@ -104,12 +103,12 @@ class Phrasebook:
     def _joints(self, text: str, is_quotation: bool) -> Iterator[re.Match[str]]:
         """Where the text may be cut. A quotation ends only where one of optui's sentences begins."""
         for joint in _JOINT.finditer(text):
-            if not is_quotation:
+            rest = text[joint.end() :] if joint[0] == ". " else ""
+            next_sentence = self._phrase(rest.partition(". ")[0], True)
+            if not is_quotation or next_sentence.known_letters >= FEWEST_TELLING_LETTERS:
                 yield joint
-            elif joint[0] == ". ":
-                following = self._phrase(text[joint.end() :].partition(". ")[0], False)
-                if following.known_letters >= FEWEST_TELLING_LETTERS:
-                    yield joint
+                if next_sentence.ends_in_quotation:
+                    return
 
     def _best_clause(self, text: str, may_be_label: bool) -> Rendering:
         whole = self._phrase(text, may_be_label)

@@ -29,7 +29,8 @@ class Template:
     @cached_property
     def is_vague(self) -> bool:
         """One such as `{} of {}` also fits sentences that were not made from it."""
-        return letters(self.english) < FEWEST_TELLING_LETTERS
+        is_labelled_quotation = self.ends_in_quotation and not self.english.startswith(GAP)
+        return letters(self.english) < FEWEST_TELLING_LETTERS and not is_labelled_quotation
 
     @cached_property
     def worded_gaps(self) -> set[int]:
