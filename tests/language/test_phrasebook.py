@@ -63,7 +63,7 @@ def test_known_sentences_are_translated_around_an_unknown_one():
     "output",
     [
         "RuntimeError: CUDA error: out of memory",
-        'File "a.py", line 3, in f',
+        'File "a.py", line 3, in f | raise X: no such row in it, or in the next',
         "CUDA out of memory. Tried to allocate 2 GiB. Try again",
     ],
 )

@@ -49,12 +49,15 @@ class Phrasebook:
     def __init__(self, catalogue: Mapping[str, str]) -> None:
         self._phrases: dict[str, str] = {}
         self._templates: dict[str, list[Template]] = defaultdict(list)
+        self._quoting: dict[str, Template] = {}
         uses = Counter(_WORD.findall(" ".join(catalogue)))
         for english, translation in catalogue.items():
             if translation and GAP in english:
                 template = Template(english, translation)
                 rarest_word = min(template.words, key=uses.__getitem__, default="")
                 self._templates[rarest_word].append(template)
+                if template.ends_in_quotation:
+                    self._quoting[english] = template
             elif translation:
                 self._phrases[english] = translation
         self.translate = lru_cache(_REMEMBERED)(self._translate)
@@ -81,34 +84,39 @@ class Phrasebook:
         if may_be_label and text in self._phrases:  # It may end in a full stop, as `Comm.` does.
             return self._phrase(text, True)
         body, end = (text[:-1], text[-1]) if text.endswith(tuple(".,;:")) else (text, "")
+        first, *others = sentences = body.split(". ")
+        if not self._phrase(first, True).ends_in_quotation:
+            for count, sentence in enumerate(others, 1):
+                if self._phrase(sentence, True).ends_in_quotation:
+                    return self._at_sentence(text, len(". ".join(sentences[:count])))
+            return self._best_cut(body, end, may_be_label)
+        # A quotation ends only where one of optui's sentences begins.
+        for count, sentence in enumerate(others, 1):
+            if self._phrase(sentence, True).known_letters >= FEWEST_TELLING_LETTERS:
+                return self._at_sentence(text, len(". ".join(sentences[:count])))
+        quotation = self._phrase(body, True)
+        return quotation._replace(text=quotation.text + end)
+
+    def _at_sentence(self, text: str, stop: int) -> Rendering:
+        left, right = self._passage(text[:stop], True), self._passage(text[stop + 2 :], True)
+        return _joined(left, ". ", right)
+
+    def _best_cut(self, body: str, end: str, may_be_label: bool) -> Rendering:
+        """The text as one clause, or as a clause and the rest. `end` is its last mark, if it has one."""
         best = self._clause(body, may_be_label)
-        if end and best.known_letters and not best.ends_in_quotation:
-            end = _JOINTS[end + " "]
-        best = best._replace(text=best.text + end)
-        for joint in self._joints(body, best.ends_in_quotation):
-            head = text[: joint.start()]
-            stands_alone = joint[0] in (". ", "? ", " · ")
+        best = best._replace(text=best.text + (_JOINTS[end + " "] if end and best.known_letters else end))
+        for joint in _JOINT.finditer(body):
+            head, stands_alone = body[: joint.start()], joint[0] in (". ", "? ", " · ")
             left = self._clause(head + "?" if joint[0] == "? " else head, stands_alone)
-            if not left.known_letters and joint.start() > 0 and _JOINT.search(head):
+            if not left.known_letters and _JOINT.search(head):
                 continue  # The cut at its first joint covers this one.
-            right = self._passage(text[joint.end() :], stands_alone)
-            mark = _JOINTS[joint[0]] if left.known_letters or not head else joint[0]
-            joined = _made_of(left.text.removesuffix(mark[0]) + mark + right.text, left, right)
+            right = self._passage(body[joint.end() :] + end, stands_alone)
+            joined = _joined(left, joint[0], right)
             # Otherwise the last value of a sentence would swallow the next sentence.
             wins_ties = stands_alone and right.known_letters > 0
             if joined.known_letters and (joined.merit, wins_ties) > (best.merit, False):
                 best = joined
         return best
-
-    def _joints(self, text: str, is_quotation: bool) -> Iterator[re.Match[str]]:
-        """Where the text may be cut. A quotation ends only where one of optui's sentences begins."""
-        for joint in _JOINT.finditer(text):
-            rest = text[joint.end() :] if joint[0] == ". " else ""
-            next_sentence = self._phrase(rest.partition(". ")[0], True)
-            if not is_quotation or next_sentence.known_letters >= FEWEST_TELLING_LETTERS:
-                yield joint
-                if next_sentence.ends_in_quotation:
-                    return
 
     def _best_clause(self, text: str, may_be_label: bool) -> Rendering:
         whole = self._phrase(text, may_be_label)
@@ -131,6 +139,11 @@ class Phrasebook:
 
     def _best_phrase(self, text: str, may_be_label: bool) -> Rendering:
         """One entry of the catalogue. A word or two beside a comma or a colon may be a user's name."""
+        label, colon, quoted = text.partition(": ")
+        if (template := self._quoting.get(label + colon + GAP)) and (
+            rendering := self._filled(template, (quoted,))
+        ):
+            return rendering
         if may_be_label or text.count(" ") >= 2:
             for spelling in _spellings(text):
                 if spelling in self._phrases:
@@ -168,6 +181,12 @@ class Phrasebook:
 def _as_it_is(value: str) -> Rendering:
     """A value that reads like prose may be a further phrase, which another reading can account for."""
     return Rendering(value, 0, len(value) if _PROSE.search(value) else 0)
+
+
+def _joined(left: Rendering, joint: str, right: Rendering) -> Rendering:
+    """Punctuation after a user's name or an unknown sentence stays as it is."""
+    mark = _JOINTS[joint] if left.known_letters or not left.text else joint
+    return _made_of(left.text.removesuffix(mark[0]) + mark + right.text, left, right)
 
 
 def _made_of(text: str, *parts: Rendering) -> Rendering:
