@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import hashlib
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,22 +12,31 @@ import msgspec
 from msgspec.structs import replace
 
 from optui.bench.client import Cancelled, WorkerClient, WorkerError, default_python
-from optui.bench.ir.arms import GENERATED, TIMED, acts_on, arms_on
+from optui.bench.exporting import (
+    ExportedModule,
+    module_from_worker,
+    unmeasured_module,
+)
+from optui.bench.ir.arms import ACCELERATORS, GENERATED, TIMED, acts_on, arms_on, lacks_bf16
 from optui.bench.ir.cost import LeastWork, least_work
 from optui.bench.ir.graph import CONTRACTIONS, Graph
 from optui.bench.ir.knobs import Knob
-from optui.bench.ir.workloads import Workload, built_in, is_file
-from optui.bench.job import BenchJob, checked
+from optui.bench.ir.workloads import Workload, is_file
+from optui.bench.job import BenchJob, checked, without_bf16
 from optui.bench.notes import device_notes, result_notes
 from optui.bench.preview import knob_notes, preview, torch_note
 from optui.bench.results import ArmResult, BenchReport, Ceilings, DeviceInfo
-from optui.bench.trials import BenchExecutor, with_timing
+from optui.bench.trials import BenchExecutor, subject_of, with_timing
+from optui.bench.worker.serve import NO_TORCH
 from optui.errors import OptuiError
-from optui.experiments.executor import Subject
 from optui.experiments.experiment import Experiment, Plan
 from optui.experiments.history import History
 from optui.experiments.leaderboard import standings
 from optui.experiments.runner import Listener, Runner
+
+
+class NoTorchError(OptuiError):
+    """The worker's Python runs, but has no torch."""
 
 
 class WorkloadDescription(NamedTuple):
@@ -46,7 +54,7 @@ class BenchListener(Listener):
 
 
 class Bench:
-    """Does one of `describe`, `run` and `tune`, which block. `cancel` may be called from any thread.
+    """Does one of `describe`, `run`, `tune` and `export`, which block. Any thread may call `cancel`.
 
     OptuiError means that nothing could be measured; it is a `Cancelled` if the worker was still starting.
     The failure of an arm is part of the result.
@@ -68,6 +76,7 @@ class Bench:
             job.timeout,
             self._cancelled,
             self._listener.line_logged,
+            job.chain.to_json() if job.chain else None,
         )
 
     def cancel(self, *, interrupted: bool = False) -> None:
@@ -79,7 +88,7 @@ class Bench:
     def describe(self, traced: bool = True) -> WorkloadDescription:
         """Starts no worker for a built-in workload. A user's file is run, and `traced` for its graph."""
         if not is_file(self.job.workload):
-            workload = built_in(self.job.workload)
+            workload = self.job.built_workload()
             return WorkloadDescription(
                 workload, workload.graph(workload.configure(self.job.knobs, self.job.device)[0])
             )
@@ -123,7 +132,7 @@ class Bench:
             offered = self._arms(workload, device)
             fitting = [
                 arm
-                for arm in ("fused", "custom", "compiled", "unfused", "eager")
+                for arm in ("fused", "custom", "compiled", "unfused", "eager", "best")
                 if arm in offered and all(acts_on(workload.knob(name), arm, device.name) for name in space)
             ]
             if not fitting:
@@ -131,6 +140,24 @@ class Bench:
             grid = {name: tuple(values) for name, values in space.items()}
             plan = Plan(space=grid, baseline={"arm": fitting[0]}, budget=budget, repeat=self.job.repeat)
             return self._experiment(workload, device, plan, fresh)
+
+    def export(self) -> ExportedModule:
+        """A drop-in module. On a device, its kernels are chosen and checked first."""
+        job = self.job
+        if len(job.arms) > 1 or not set(job.arms) <= set(GENERATED):
+            raise OptuiError(f"Export one of these arms: {', '.join(GENERATED)}.")
+        arm = job.arms[0] if job.arms else "fused" if "form" in job.knobs else "best"
+        if is_file(job.workload) or job.device in ("auto", "cuda", "npu"):
+            try:
+                with self._opened() as (workload, device):
+                    if device.name in ACCELERATORS or not workload.build:
+                        return module_from_worker(
+                            self._worker, self.job, workload, device, arm, self._listener.step_started
+                        )
+            except NoTorchError:
+                if is_file(job.workload) or job.device != "auto":
+                    raise
+        return unmeasured_module(job.built_workload(), job.knobs, job.device, arm, job.notes)
 
     @contextmanager
     def _opened(self) -> Iterator[tuple[Workload, DeviceInfo]]:
@@ -141,12 +168,18 @@ class Bench:
             except Cancelled:
                 raise
             except WorkerError as error:
-                raise OptuiError(_with_last_lines(error)) from None
+                failure = NoTorchError if NO_TORCH in str(error) else OptuiError
+                raise failure(_with_last_lines(error)) from None
             facts = answer.pop("workload")
             facts["own_knobs"] = msgspec.convert(facts["own_knobs"], tuple[Knob, ...])
-            workload = Workload(**facts) if is_file(self.job.workload) else built_in(self.job.workload)
+            workload = Workload(**facts) if is_file(self.job.workload) else self.job.built_workload()
             device = msgspec.convert(answer, DeviceInfo)
             workload.configure(self.job.knobs, device.name)
+            if lacks_bf16(device.generation) and (changed := without_bf16(self.job, workload)):
+                self.job = changed
+                device = replace(
+                    device, remarks=(*device.remarks, "This GPU has no bf16, so dtype=fp16 was used.")
+                )
             yield workload, device
         finally:
             self._worker.close()
@@ -158,7 +191,7 @@ class Bench:
         return Graph.from_json(self._worker.ask("graph", changes=self.job.knobs))
 
     def _arms(self, workload: Workload, device: DeviceInfo) -> list[str]:
-        offered = arms_on(device.name, workload.has_kernel)
+        offered = arms_on(device.name, workload.has_kernel, self.job.arms)
         for arm in self.job.arms:
             if arm not in offered:
                 raise OptuiError(
@@ -210,7 +243,7 @@ class Bench:
         if right and device.name in TIMED:
             self._time(workload, device, right, graph)
         for result in self._report.arms:
-            if result.arm not in GENERATED and not result.problem:
+            if result.kernels is None and not result.problem:
                 with self._optional(f"Counting the launches of {result.arm}"):
                     self._put(replace(result, **self._worker.ask("footprint", arm=result.arm, changes=knobs)))
         timed = [arm.arm for arm in self._report.arms if arm.median_us]
@@ -244,29 +277,9 @@ class Bench:
     def _experiment(
         self, workload: Workload, device: DeviceInfo, plan: Plan, fresh: bool = False
     ) -> Experiment:
-        job = self.job
-        # A sweep may only go on if all of this is unchanged.
-        details: dict[str, object] = {
-            "workload": job.workload,
-            "knobs": job.knobs,
-            "environment": job.environment,
-        }
-        details |= {"device": device.title, "versions": device.versions}
-        if is_file(job.workload):
-            with suppress(OSError):
-                details["file"] = hashlib.sha256(Path(job.workload).read_bytes()).hexdigest()
-        else:
-            details["file"] = False  # As stored sweeps have it.
-        words = [
-            "bench",
-            workload.name,
-            "--device",
-            device.name,
-            *(f"--set {k}={v}" for k, v in job.knobs.items()),
-        ]
-        metric = f"μs per call of the {plan.baseline['arm']} arm" if plan.space else "μs per call"
-        subject = Subject("bench", " ".join(words), metric, details=details)
-        executor = BenchExecutor(self._worker, workload, device, job.knobs, subject)
+        executor = BenchExecutor(
+            self._worker, workload, device, self.job.knobs, subject_of(self.job, workload, device, plan)
+        )
         self._runner = Runner.start(executor, plan, self._history, fresh=fresh)
         if self._cancelled.is_set():
             self._runner.cancel()

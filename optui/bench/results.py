@@ -16,6 +16,9 @@ class DeviceInfo(msgspec.Struct, frozen=True):
     title: str
     versions: dict[str, str]
     shared_limit: int | None
+    generation: int | None = None
+    """Of an NVIDIA GPU: 9 for sm_90."""
+    remarks: tuple[str, ...] = ()
 
 
 class KernelResources(msgspec.Struct, frozen=True):
@@ -40,7 +43,6 @@ class ArmResult(msgspec.Struct, frozen=True):
     workspace_bytes: int | None = None
     correct: bool | None = None
     max_error: float | None = None
-    tolerance: float | None = None
     problem: str | None = None
     """Why it is wrong, or how it failed."""
     median_us: float | None = None
@@ -58,6 +60,9 @@ class ArmResult(msgspec.Struct, frozen=True):
     gb_per_s: float | None = None
     tflop_per_s: float | None = None
     resources: tuple[KernelResources, ...] = ()
+    chosen: str | None = None
+    """What `best` found to be fastest."""
+    remarks: tuple[str, ...] = ()
 
 
 class BenchReport(msgspec.Struct, frozen=True):
@@ -83,7 +88,7 @@ _ARM_COLUMNS = (
     Column("low_us", "Low", "number", 1),
     Column("high_us", "High", "number", 1),
     Column("ratio", "Ratio", "number", 3),
-    Column("verdict", "Verdict", essential=True),
+    Column("verdict", "Verdict", essential=True, worded=True),
     Column("workspace_bytes", "Workspace(B)", "number"),
     Column("gb_per_s", "GB/s", "number", 1),
     Column("tflop_per_s", "TFLOP/s", "number", 3),
@@ -101,7 +106,8 @@ _DETAIL_COLUMNS = (
     Column("plan_us", "Plan(μs)", "number", 1),
     Column("ceiling_gb_per_s", "Copy GB/s", "number", 1),
     Column("ceiling_tflop_per_s", "Matmul TFLOP/s", "number", 3),
-    Column("problem", "Problem", prose=True),
+    Column("chosen", "Chosen"),
+    Column("problem", "Problem", prose=True, worded=True),
 )
 
 
@@ -123,7 +129,11 @@ def report_table(report: BenchReport, details: bool = True) -> Table:
 
 
 def workloads_table() -> Table:
-    columns = (Column("workload", "Workload"), Column("description", "Description"), Column("knobs", "Knobs"))
+    columns = (
+        Column("workload", "Workload"),
+        Column("description", "Description", worded=True),
+        Column("knobs", "Knobs"),
+    )
     records = [
         {"workload": name, "description": w.description, "knobs": {k.name: k.default for k in w.own_knobs}}
         for name, w in WORKLOADS.items()

@@ -1,7 +1,5 @@
 """The accelerator path, on a stand-in for `torch.cuda` whose clock moves only as work is queued."""
 
-import importlib.util
-import subprocess
 import sys
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -9,11 +7,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from optui.bench.ir.workloads import WORKLOADS, Workload
+from optui.bench.ir.workloads import Workload
 from optui.errors import OptuiError
 from tests.build import torch_npu_capture
-
-SCRIPT = Path(__file__).parents[2] / "benchmarks" / "gpu_bench.py"
 
 
 class FakeCuda:
@@ -21,6 +17,7 @@ class FakeCuda:
 
     def __init__(self):
         self.queued_us = self.finished_us = 0.0
+        self.host_us, self.major = 0.0, 9
         self.capturing, self.replays, self.faulted, self.shared = None, 0, False, 232_448
         runtime = self
 
@@ -29,6 +26,7 @@ class FakeCuda:
                 assert enable_timing
 
             def record(self):
+                runtime.launch(0)
                 self.at = runtime.queued_us
 
             def elapsed_time(self, end):
@@ -50,13 +48,13 @@ class FakeCuda:
         if self.capturing:
             self.capturing.cost += us
         else:
-            self.queued_us += us
+            self.queued_us = max(self.queued_us, self.host_us) + us
 
     def synchronize(self):
         assert not self.capturing, "operation not permitted when stream is capturing"
         if self.faulted:
             raise RuntimeError("CUDA error: an illegal memory access was encountered")
-        self.finished_us = self.queued_us
+        self.finished_us = self.host_us = self.queued_us
 
     @contextmanager
     def graph(self, graph):
@@ -65,7 +63,7 @@ class FakeCuda:
         self.capturing = None
 
     def get_device_properties(self, index):
-        return SimpleNamespace(name="Stand-in", shared_memory_per_block_optin=self.shared)
+        return SimpleNamespace(name="Stand-in", shared_memory_per_block_optin=self.shared, major=self.major)
 
 
 @pytest.fixture
@@ -73,10 +71,10 @@ def device(torch, monkeypatch):
     """Each generated kernel takes 4 ms, a torch function 10 ms, and clearing the cache 1 ms."""
     from triton.runtime.interpreter import GridExecutor
 
-    from optui.bench.worker import devices, session
+    from optui.bench.worker import devices, preparing
 
     device = devices.BenchDevice("cuda", FakeCuda(), "cpu")
-    run_kernel, in_torch = GridExecutor.__call__, session.Session._in_torch
+    run_kernel, in_torch = GridExecutor.__call__, preparing.TorchArm.bound_to
     take_sample, timing = device.time, []
 
     def time(call, cold):
@@ -97,9 +95,11 @@ def device(torch, monkeypatch):
         return lambda: device.runtime.launch(10_000) or call()
 
     monkeypatch.setattr(GridExecutor, "__call__", launch)
-    monkeypatch.setattr(session.Session, "_in_torch", charged)
+    monkeypatch.setattr(preparing.TorchArm, "bound_to", charged)
     monkeypatch.setattr(torch, "compile", lambda function, dynamic: function)
+    monkeypatch.setattr("optui.bench.worker.check.DATA_KINDS", {})  # They are slow, and tested elsewhere.
     monkeypatch.setattr(device, "time", time)
+    monkeypatch.setattr(devices, "time", SimpleNamespace(perf_counter=lambda: device.runtime.host_us / 1e6))
     monkeypatch.setattr(device, "clear_cache", lambda: device.runtime.launch(1000))
     monkeypatch.setattr(Workload, "configure", lambda *a, real=Workload.configure: real(*a[:2], "interpret"))
     return device
@@ -120,6 +120,56 @@ def test_times_come_from_events_and_leave_the_cache_clearing_out(swiglu, device,
     before = device.runtime.queued_us
     session.sample("fused", {"l2": l2})
     assert device.runtime.queued_us - before == 7 * (5000 if l2 == "cold" else 4000)
+
+
+@pytest.mark.parametrize("launches", [1, 30, 600])
+def test_a_slow_host_does_not_leak_into_a_cold_time(device, launches):
+    def call():
+        for _ in range(launches):
+            device.runtime.host_us += 100
+            device.runtime.launch(5)
+
+    assert device.time(call, cold=True) == pytest.approx((5 * launches, 100 * launches))
+    assert device.time(call, cold=False)[0] == pytest.approx(100 * launches, rel=0.01)
+
+
+def test_a_call_that_waits_for_the_device_is_not_charged_for_more_clearing(device):
+    device_us, host_us = device.time(lambda: (device.runtime.launch(50), device.synchronize()), cold=True)
+    assert (device_us, host_us) == pytest.approx((50, 1050))
+
+
+def test_a_failed_capture_fails_the_arm_and_ends_the_worker(swiglu, device):
+    with pytest.raises(OptuiError, match=r"graph_replay=off.*not permitted"):
+        device.capture(device.synchronize)
+    device.runtime.capturing = None
+    assert not swiglu().recover(out_of_memory=False)
+
+
+def test_a_gpu_without_bf16_gets_fp16_or_a_reason(swiglu, device):
+    from optui.bench.api import Bench
+    from optui.bench.job import BenchJob
+
+    device.runtime.major = 7
+    with pytest.raises(OptuiError, match="before sm_80"):
+        swiglu().check("fused", {})
+    for knobs, dtype in (({}, "fp16"), ({"dtype": "fp32"}, "fp32")):
+        bench = Bench(BenchJob("swiglu", knobs=knobs))
+        bench._worker.open = swiglu().describe
+        with bench._opened() as (_, found):
+            assert (bench.job.knobs["dtype"], bool(found.remarks)) == (dtype, not knobs)
+
+
+def test_tf32_is_kept_out_of_the_arms_and_the_reference(torch, monkeypatch):
+    from optui.bench.worker.devices import switch_off_tf32
+    from optui.bench.worker.precision import widened
+
+    matmul = torch.backends.cuda.matmul
+    monkeypatch.setenv("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE", "1")
+    matmul.allow_tf32 = True
+    with widened(torch.float32, 0):
+        assert not matmul.allow_tf32
+    assert matmul.allow_tf32
+    assert switch_off_tf32() and not matmul.allow_tf32 and not switch_off_tf32()
 
 
 def test_a_launch_reports_its_resources(swiglu):
@@ -208,44 +258,11 @@ def test_a_smaller_chip_gets_compact_tiles(swiglu, device):
     ]
 
 
-@pytest.fixture
-def script():
-    spec = importlib.util.spec_from_file_location("gpu_bench", SCRIPT)
-    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
-    return module
-
-
-def test_the_gpu_script_tunes_and_does_not_pass_what_it_did_not_measure(
-    script, device, tmp_path, monkeypatch
-):
-    monkeypatch.setattr(device, "copy_bandwidth", lambda: 1.0)
-    monkeypatch.setattr(device, "matmul_rate", lambda dtype: 1.0)
-    report, status = script.run(device, ["swiglu"], 1e6, tmp_path)
-    result = report["workloads"]["swiglu"]
-    assert status == 2 and result["tried"] == len(script.FLAT)
-    assert result["arms"]["tuned"]["median_us"] == pytest.approx(4000)
-    assert [row["tuned"] for row in report["targets"]] == [
-        None,
-        pytest.approx(37 * 136 * 6 / 4e6),
-        *[None] * 7,
-    ]
-
-
-def test_the_gpu_script_s_targets(script):
-    arms = {arm: {"median_us": us} for arm, us in (("eager", 400), ("compiled", 90), ("tuned", 100))}
-    results = {name: {"arms": arms, "bytes": 270e6} for name in script.CANDIDATES}
-    figures = [figure for _, figure, _ in script.targets(results, 3000, "tuned")]
-    assert figures == pytest.approx([0.9] * 5 + [4, 0.9, 4, 4])
-    for name, candidates in script.CANDIDATES.items():
-        assert all(WORKLOADS[name].configure(knobs, "cuda") for knobs in candidates)
-
-
-def test_the_gpu_script_needs_none_of_optui_s_dependencies(torch):
-    blocked = "msgspec click rich pandas scipy platformdirs textual".split()  # noqa: SIM905
-    code = f"import runpy, sys; sys.modules.update(dict.fromkeys({blocked})); "
-    code += f"runpy.run_path({str(SCRIPT)!r}, run_name='__main__')"
-    command = [sys.executable, "-c", code, "--device", "interpret", "rotary"]
-    lines = subprocess.check_output(command, text=True).splitlines()
-    assert [line.split()[1:3] for line in lines[:3]] == [
-        [arm, "error"] for arm in ("eager", "unfused", "fused")
-    ]
+@pytest.mark.parametrize(
+    ("triton_says", "tiles"), [(232_448, "auto"), (65_536, "compact"), (None, "compact")]
+)
+def test_where_torch_gives_no_limit_triton_is_asked(swiglu, device, monkeypatch, triton_says, tiles):
+    utils = SimpleNamespace(get_device_properties=lambda index: {"max_shared_mem": triton_says})
+    monkeypatch.setattr("triton.runtime.driver", SimpleNamespace(active=SimpleNamespace(utils=utils)))
+    device.runtime.shared = None
+    assert swiglu()._case({})[1].tiles == tiles

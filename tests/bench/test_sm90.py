@@ -8,9 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from optui.bench.ir.settings import SM90_SHARED_BYTES
+from optui.bench.codegen.program import lower
+from optui.bench.ir.builder import GraphBuilder
+from optui.bench.ir.settings import FORMS, SM90_SHARED_BYTES, BenchSettings
 from optui.bench.ir.workloads import WORKLOADS
 from tests.bench.graphs import KINDS, random_graph
+from tests.bench.test_decoding import DECODING, knobs_of
 from tests.bench.test_kernels import UNFUSED
 
 pytest.importorskip("triton")
@@ -53,7 +56,9 @@ def test_every_default_configuration_fits_without_spills(build, dtype):
     chosen = {} if dtype == "default" else {"dtype": dtype}
     cases = {name: (full_size(name, **chosen), {}) for name in WORKLOADS}
     if dtype == "default":
-        cases |= {f"{name} unfused": (full_size(name), UNFUSED) for name in WORKLOADS}
+        cases |= {
+            f"{name} unfused": (full_size(name), UNFUSED) for name in WORKLOADS if "backward" not in name
+        }
     built = build(cases)
     assert all(built.values()) and misfits(built) == []
     # What the speed targets rest on: 16-byte accesses, and pipelined tensor-core products.
@@ -109,3 +114,27 @@ def test_tiles_that_are_too_large_are_caught(build):
         and built["deep"][0]["least_shared"] > SM90_SHARED_BYTES
     )
     assert built["cramped"][0]["spill_bytes"] > 0
+
+
+def test_a_loop_past_31_bits_counts_its_turns(build):
+    g = GraphBuilder()
+    graph = g.graph(g.reduce("argmax", g.input("x", (3 * 2**30,), "fp16")))
+    (kernel,) = lower(graph, BenchSettings.of()).kernels
+    assert f"in range({3 * 2**30 // 4096}):" in kernel.source
+    assert any(each.startswith("ld.") for each in build({"long": (graph, {})})["long"][0]["instructions"])
+
+
+def test_decode_shapes_fit_and_are_pipelined(build):
+    built = build({f"{name} {text}": (full_size(name, **knobs_of(text)), {}) for name, text in DECODING})
+    assert misfits(built) == []
+    for name, kernels in built.items():
+        assert "softmax" in name or "cp.async.cg.shared.global" in kernels[0]["instructions"]
+
+
+def test_every_form_fits_without_spills(build):
+    graphs = {name: full_size(name) for name in ("matmul_gelu", "attention", "decode_attention")}
+    graphs["decode"] = full_size("matmul_gelu", m="16", weight_layout="kn")
+    built = build({f"{name} {form}": (graphs[name], {"form": form}) for name in graphs for form in FORMS[1:]})
+    assert misfits(built) == []
+    for name in ("matmul_gelu persistent", "decode tma", "attention tma", "decode_attention tma"):
+        assert any(each.startswith("cp.async.bulk.tensor") for each in built[name][0]["instructions"])

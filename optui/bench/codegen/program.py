@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from optui.bench.codegen import attention, matmul, rows
+from optui.bench.codegen import attention, choices, joins, matmul, rows
 from optui.bench.codegen.emitter import GroupEmitter
 from optui.bench.codegen.pointwise import pointwise
+from optui.bench.codegen.portable import PortableEmitter
 from optui.bench.codegen.writer import GeneratedKernel
 from optui.bench.ir.fusion import fuse
 from optui.bench.ir.graph import Graph
@@ -19,9 +20,14 @@ _GENERATORS: dict[str, Callable[[GroupEmitter, Tiling], GeneratedKernel]] = {
     "matmul": matmul.matmul,
     "conv": matmul.conv,
     "attention": attention.attention,
+    "join": joins.join,
     "softmax": rows.softmax,
+    "softmax_parts": rows.softmax_parts,
     "layer_norm": rows.norm,
     "rms_norm": rows.norm,
+    "spread_mean": rows.spread_mean,
+    "cross_entropy": choices.cross_entropy,
+    "gate": choices.gate,
     "reduce": rows.reduce,
 }
 
@@ -30,7 +36,7 @@ _GENERATORS: dict[str, Callable[[GroupEmitter, Tiling], GeneratedKernel]] = {
 class ProgramStep:
     group: FusedGroup
     kernel: GeneratedKernel | None
-    """None for an alias, an empty result, and an operator that runs in torch."""
+    """None for an alias, an empty result, and work that runs in torch."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +57,12 @@ class Program:
     @property
     def launches(self) -> int:
         """An operator that runs in torch counts as one."""
-        return len(self.kernels) + len(self.in_torch)
+        vendor_calls = sum(step.group.runs_as is RunsAs.VENDOR for step in self.steps)
+        return len(self.kernels) + len(self.in_torch) + vendor_calls
+
+    @property
+    def uses_tma(self) -> bool:
+        return any(kernel.uses_tma for kernel in self.kernels)
 
     def summary(self, group: FusedGroup) -> str:
         """One line, such as `x, weight → cast rms_norm mul → bf16[8, 64]`."""
@@ -63,6 +74,17 @@ class Program:
         )
         results = ", ".join(f"{self.graph[n].dtype}{list(self.graph[n].shape)}" for n in group.stored)
         return f"{', '.join(self.graph[n].name for n in group.inputs)} → {work or 'fill'} → {results}"
+
+
+def _generated(graph: Graph, group: FusedGroup, tiling: Tiling, interpret: bool) -> GeneratedKernel:
+    emitter = PortableEmitter if tiling.portable else GroupEmitter
+    generate, out = _GENERATORS.get(group.kind, pointwise), emitter(graph, group, interpret)
+    kernel = generate(out, tiling)
+    if tiling.by_rows and out.divides_tiles:
+        out = emitter(graph, group, interpret)
+        by_planes = generate(out, replace(tiling, by_planes=True))
+        return kernel if out.divides_tiles else by_planes
+    return kernel
 
 
 class KernelCache:
@@ -82,20 +104,23 @@ class KernelCache:
             self.misses += 1
             if len(self._kernels) >= self.capacity:
                 del self._kernels[next(iter(self._kernels))]
-            generate = _GENERATORS.get(group.kind, pointwise)
-            self._kernels[key] = generate(GroupEmitter(graph, group, interpret), tiling)
+            self._kernels[key] = _generated(graph, group, tiling, interpret)
         return self._kernels[key]
 
 
 def lower(
-    graph: Graph, settings: BenchSettings, interpret: bool = False, cache: KernelCache | None = None
+    graph: Graph,
+    settings: BenchSettings,
+    interpret: bool = False,
+    cache: KernelCache | None = None,
+    portable: bool = False,
 ) -> Program:
     """`interpret` works around the interpreter's faults; the kernels are otherwise the same."""
     graph, groups = fuse(graph, settings)
     cache = cache or KernelCache(settings.kernel_cache)
-    tiling = settings.tiling
+    tiling = replace(settings.tiling, portable=portable)
     steps = []
     for group in groups:
-        has_kernel = group.runs_as is RunsAs.KERNEL and graph[group.output].size > 0
+        has_kernel = group.runs_as is RunsAs.KERNEL and graph[group.output].size != 0
         steps.append(ProgramStep(group, cache.get(graph, group, tiling, interpret) if has_kernel else None))
     return Program(graph, tuple(steps), plan_workspace(graph, groups, settings.workspace_algorithm))

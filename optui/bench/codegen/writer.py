@@ -3,28 +3,23 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import ChainMap
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from optui.bench.codegen.index import Index, Var
+from optui.bench.codegen.index import Digit, Index, Var
+from optui.bench.ir.generalising import size_names
 from optui.bench.ir.graph import Graph, Node
 from optui.bench.ir.groups import FusedGroup
+from optui.bench.ir.sizes import ceil_div, surely_below, usual
 from optui.errors import OptuiError
 
 _MOST_PROGRAMS = 2**31 - 1
 _LARGEST_TILE = 2**20
 WIDE_FROM = 2**31 - 2 * _LARGEST_TILE
 """Elements beyond which offsets take 64 bits. The margin covers the overhang of the last tile."""
-
-
-def next_power_of_two(size: int) -> int:
-    return 1 << max(size - 1, 0).bit_length()
-
-
-def ceil_div(size: int, block: int) -> int:
-    return (size + block - 1) // block
 
 
 @dataclass(frozen=True)
@@ -37,6 +32,20 @@ class GeneratedKernel:
     stages: int
     least_shared: int = 0
     """Bytes of shared memory that it needs at the least, known without building it."""
+    sizes: tuple[str, ...] = ()
+    """The varying sizes that it takes after its tensors."""
+    wide: bool = False
+    """Whether its offsets have 64 bits."""
+
+    @property
+    def uses_tma(self) -> bool:
+        return "tl.make_tensor_descriptor(" in self.source
+
+    def definition(self, number: int) -> str:
+        """Without the imports, and with the number after its name, for a module of several kernels."""
+        return self.source[self.source.index("#") :].replace(
+            f"def {self.name}(", f"def {self.name}_{number}("
+        )
 
 
 @dataclass(frozen=True)
@@ -53,9 +62,9 @@ Guards = tuple[Guard, ...]
 def within(index: Index, low: int, stop: int) -> Guards:
     """The guards for `low <= index < stop`, less those that always hold."""
     tests = []
-    if index.low < low:
+    if not surely_below(low - 1, index.low):
         tests.append(f">= {low}")
-    if index.high >= stop:
+    if not surely_below(index.high, stop):
         tests.append(f"< {stop}")
     return tuple(Guard(f"({index} {test})", index.variables) for test in tests)
 
@@ -70,12 +79,17 @@ def spread_over(variables: Iterable[Var]) -> str:
 
 
 class KernelWriter:
+    RUN_TIME_RANGE, HINTED_RANGE = "range", "tl.range"
+
     def __init__(self, graph: Graph, group: FusedGroup, interpret: bool) -> None:
         self.graph, self.group, self.interpret = graph, group, interpret
         self._lines: list[str] = []
         self._depth = 1
         self._names: ChainMap[str, str] = ChainMap()
         self._count = 0
+        self._tiles: set[str] = set()
+        self.divides_tiles = False
+        """Whether some address takes `//` or `%` of a tile's indices."""
         reach = max(_reach(graph[node]) for node in group.inputs + group.nodes)
         self.wide = reach > WIDE_FROM
         self._widen = ".to(tl.int64)" if self.wide else ""
@@ -109,6 +123,7 @@ class KernelWriter:
         """`block` indices from `start`, along `axis` of a 2-D tile."""
         shape = {None: "", 0: "[:, None]", 1: "[None, :]"}[axis]
         self.line(f"{name} = {start + ' + ' if start else ''}tl.arange(0, {block}){self._widen}{shape}")
+        self._tiles.add(name)
         if overhangs is None:
             overhangs = size % block != 0
         if not overhangs:
@@ -117,12 +132,26 @@ class KernelWriter:
         return Var(name, size, f"{name}_ok")
 
     @contextmanager
-    def loop(self, name: str, start: int | str, stop: int | str, step: int = 1) -> Iterator[None]:
+    def loop(
+        self, name: str, start: int | str, stop: int | str, step: int = 1, flat: bool = False
+    ) -> Iterator[None]:
+        """`flat` lets the compiler pipeline this loop and the one inside it as one."""
+        is_literal = isinstance(start, int) and isinstance(stop, int)
         # Triton 3.6's interpreter cannot range over a run-time value; only `for` is pipelined on a GPU.
-        as_while = self.interpret and (isinstance(start, str) or isinstance(stop, str))
+        as_while = self.interpret and not is_literal
         if as_while:
             self.line(f"{name} = {start}")
-        self.line(f"while {name} < {stop}:" if as_while else f"for {name} in range({start}, {stop}, {step}):")
+            self.line(f"while {name} < {stop}:")
+        elif flat:
+            self.line(f"for {name} in {self.HINTED_RANGE}({start}, {stop}, {step}, flatten=True):")
+        elif self.wide and is_literal:
+            # A loop over literals counts in 32 bits, and with a bound past 2**31 it does not run at all.
+            self.line(f"for {name}_turn in range({ceil_div(int(stop) - int(start), step)}):")
+            self.line(f"    {name} = {start} + tl.cast({name}_turn, tl.int64) * {step}")
+        else:
+            self.line(
+                f"for {name} in {'range' if is_literal else self.RUN_TIME_RANGE}({start}, {stop}, {step}):"
+            )
         self._depth, self._names = self._depth + 1, self._names.new_child()
         yield
         if as_while:
@@ -143,6 +172,8 @@ class KernelWriter:
 
     def _address(self, node: Node, at: Index, guards: Guards, span: Iterable[Var]) -> tuple[str, str]:
         variables = sorted(at.variables.union(span, *(guard.variables for guard in guards)), key=str)
+        digits = [atom.source for atom, _ in at.terms if isinstance(atom, Digit)]
+        self.divides_tiles |= any(var.name in self._tiles for source in digits for var in source.variables)
         # A pointer must have the shape of its mask and of the tile, even along dims where it stands still.
         padding = spread_over(set(variables) - at.variables)
         masks = [var.mask for var in variables if var.mask]
@@ -152,23 +183,30 @@ class KernelWriter:
 
     def finish(self, programs: int, tile: tuple[int, ...], warps: int, stages: int = 1) -> GeneratedKernel:
         graph, group = self.graph, self.group
-        if programs > _MOST_PROGRAMS or math.prod(tile[:2]) > _LARGEST_TILE:
-            raise OptuiError(f"A tile of {list(tile)} over {programs:,} programs is more than Triton allows.")
+        if usual(programs) > _MOST_PROGRAMS or math.prod(tile[:2]) > _LARGEST_TILE:
+            raise OptuiError(
+                f"A tile of {list(tile)} over {usual(programs):,} programs is more than Triton allows."
+            )
         tensors = [graph[node] for node in group.inputs + group.stored]
         name = f"fused_{group.operator}" if len(group.nodes) > 1 else f"{group.operator}_kernel"
+        words = set(re.findall(r"\w+", "\n".join(self._lines)))
+        sizes = tuple(size for size in size_names(graph) if size in words)
+        parameters = [*(f"{node.name}_ptr" for node in tensors), *sizes]
+        widened = [f"    {size} = tl.cast({size}, tl.int64)" for size in sizes if self.wide]
         header = [
             "import triton",
             "import triton.language as tl",
             "",
             "",
-            f"# {programs:,} programs, tile {'x'.join(map(str, tile))}",
+            f"# {usual(programs):,} programs, tile {'x'.join(map(str, tile))}",
             *(f"# {node.name}: {node.dtype}{list(node.shape)}" for node in tensors),
             "@triton.jit",
-            f"def {name}({', '.join(f'{node.name}_ptr' for node in tensors)}):",
+            f"def {name}({', '.join(parameters)}):",
         ]
-        return GeneratedKernel(name, "\n".join(header + self._lines) + "\n", programs, warps, stages)
+        source = "\n".join(header + widened + self._lines) + "\n"
+        return GeneratedKernel(name, source, programs, warps, stages, sizes=sizes, wide=self.wide)
 
 
 def _reach(node: Node) -> int:
     last = sum((size - 1) * stride for size, stride in zip(node.shape, node.strides, strict=True))
-    return max(node.size, last + 1)
+    return max(usual(node.size), usual(last) + 1)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 
 from optui.bench.ir.builder import GraphBuilder
-from optui.bench.ir.graph import FLOATS, REDUCTIONS, VIEWS, Graph, Node
+from optui.bench.ir.graph import CONTRACTIONS, ELEMENTWISE, FLOATS, VIEWS, Graph, Node
 
 RewriteRule = Callable[[GraphBuilder, Node, list[Node]], Node | None]
 
@@ -38,12 +38,9 @@ _FOLDS: dict[str, Callable[..., float]] = {
 }
 _NEUTRAL = {"add": 0, "sub": 0, "mul": 1, "div": 1}
 _LARGEST_FP16 = 65504
-# A reduction with few results is spread over about this many programs, each taking at least a share.
-_PROGRAMS_WANTED = 1024
-_SMALLEST_SHARE = 8192
 
 
-def _rewrite(graph: Graph, rule: RewriteRule | None = None, drop: Collection[int] = ()) -> Graph:
+def rewrite(graph: Graph, rule: RewriteRule | None = None, drop: Collection[int] = ()) -> Graph:
     builder = GraphBuilder()
     new: dict[int, Node] = {}
     for node in graph.nodes:
@@ -60,13 +57,13 @@ def drop_dead_code(graph: Graph, keep: Collection[int] = ()) -> Graph:
     for node in reversed(graph.nodes):
         if node.id in live:
             live.update(node.inputs)
-    return _rewrite(graph, drop={node.id for node in graph.nodes} - live)
+    return rewrite(graph, drop={node.id for node in graph.nodes} - live)
 
 
-def _simplify(graph: Graph, rule: RewriteRule) -> Graph:
+def simplify(graph: Graph, rule: RewriteRule) -> Graph:
     """Rewrite and drop what that orphans, but leave code that was dead already to its own pass."""
     dead = tuple(node for node, readers in graph.readers().items() if not readers)
-    result = drop_dead_code(_rewrite(Graph(graph.nodes, graph.outputs + dead), rule))
+    result = drop_dead_code(rewrite(Graph(graph.nodes, graph.outputs + dead), rule))
     return Graph(result.nodes, result.outputs[: len(graph.outputs)])
 
 
@@ -95,7 +92,7 @@ def fold_constants(graph: Graph) -> Graph:
                 return other
         return None
 
-    return _simplify(graph, rule)
+    return simplify(graph, rule)
 
 
 def find_rms_norms(graph: Graph) -> Graph:
@@ -121,25 +118,45 @@ def find_rms_norms(graph: Graph) -> Graph:
                     return builder.norm("rms_norm", x, None, None, eps.attrs["value"])
         return None
 
-    return _simplify(graph, rule)
+    return simplify(graph, rule)
 
 
-def split_reductions(graph: Graph) -> Graph:
-    """Reduce in two stages where one would leave most of the device idle. No atomics, so still repeatable."""
+def with_forms(graph: Graph, forms: Iterator[str]) -> Graph:
+    """Mark each contraction with the next form. One without a mark is tiled."""
 
     def rule(builder: GraphBuilder, node: Node, inputs: list[Node]) -> Node | None:
-        if node.op not in REDUCTIONS - {"argmax"} or node.size >= _PROGRAMS_WANTED // 4:
+        if node.op not in CONTRACTIONS or (form := next(forms)) == "tiled":
             return None
-        length = inputs[0].size // node.size
-        share = _SMALLEST_SHARE * math.ceil(length * node.size / _PROGRAMS_WANTED / _SMALLEST_SHARE)
-        if length < 4 * share:
-            return None
-        dtype = node.dtype if node.dtype in ("bool", "fp64") else "fp32"
-        shape = (math.ceil(length / share), node.size)
-        partial = builder.add(node.op, inputs, shape, dtype, **node.attrs, share=share)
-        # Each partial mean is divided by the whole length already.
-        return builder.add(
-            "sum" if node.op == "mean" else node.op, [partial], node.shape, node.dtype, dims=(0,)
-        )
+        return builder.add(node.op, inputs, node.shape, node.dtype, **node.attrs, form=form)
 
-    return _rewrite(graph, rule)
+    return rewrite(graph, rule)
+
+
+def spread_means(graph: Graph) -> Graph:
+    """Give a `spread` mean the shape of its rows. The work that follows then shares its loads."""
+    builder = GraphBuilder()
+    shapes = {}
+    for node in graph.nodes:
+        op, shape = node.op, node.shape
+        if node.attrs.get("spread"):
+            op, shapes[node.id] = "spread_mean", graph[node.inputs[0]].shape
+        elif op in ELEMENTWISE and (source := next((s for s in node.inputs if s in shapes), None)):
+            shapes[node.id] = shapes[source]
+        sources = [builder.nodes[source] for source in node.inputs]
+        builder.add(op, sources, shapes.get(node.id, shape), node.dtype, **node.attrs)
+    return Graph(tuple(builder.nodes), graph.outputs)
+
+
+def biased_product(graph: Graph, node: Node, readers: dict[int, list[Node]]) -> tuple[Node, Node] | None:
+    """The product and the bias that `node` adds, if vendor libraries would do both in one call."""
+    if node.op != "add":
+        return None
+    product, bias = (graph[source] for source in node.inputs)
+    if product.op not in ("matmul", "conv") or bias.op == "const" or bias.dtype != product.dtype:
+        return None
+    if product.op == "matmul":
+        fits = bias.shape == product.shape[-1:] and len(graph[product.inputs[1]].shape) == 2
+    else:
+        fits = bias.shape == (product.shape[1], *[1] * (len(product.shape) - 2))
+    only_here = readers[product.id] == [node] and product.id not in graph.outputs and bias is not product
+    return (product, bias) if only_here and fits else None

@@ -10,6 +10,7 @@ from optui.bench.ir.knobs import Knob, choice, resolve, switch
 from optui.errors import OptuiError
 
 SM90_SHARED_BYTES = 232_448
+FORMS = ("tiled", "tma", "persistent", "vendor")
 ATB_CAVEAT = "The ATB counterparts model ATB's switches in optui's own runtime. They do not predict ATB."
 
 
@@ -24,8 +25,13 @@ KNOBS = (
     switch("fuse_elementwise", True, "Join chains of elementwise and index-mapping operators", "fusion"),
     switch("fuse_epilogue", True, "Fold bias, activations, gates and residuals into matmuls", "fusion"),
     switch("fuse_rows", True, "Fold elementwise work into norms, softmax and reductions", "fusion"),
+    switch("split", True, "Spread small work over the device with a second kernel, as in decoding", "fusion"),
+    choice("form", FORMS, "How matmul and attention run. The best arm measures each", "fusion"),
     choice(
-        "tiles", ["auto", "hopper", "compact"], "Default tiles: for an H100, or for smaller chips", "tiles"
+        "tiles",
+        ["auto", "hopper", "compact", "ascend"],
+        "Default tiles: for an H100, a smaller GPU or an NPU",
+        "tiles",
     ),
     _tile("block", 32, 65536, "Elements per program; in norms and reductions, per step along a row"),
     _tile("block_rows", 1, 256, "Rows per program in norms, softmax and reductions"),
@@ -34,7 +40,9 @@ KNOBS = (
     _tile("block_k", 16, 256, "Tile depth in matmul and convolution"),
     _tile("warps", 1, 32, "Warps per program"),
     choice("stages", ["auto", *range(1, 9)], "Pipeline depth in matmul, convolution and attention", "tiles"),
-    Knob("tolerance", "number", "0", "The largest error that counts as right; 0 goes by the dtype", "check"),
+    Knob(
+        "tolerance", "number", "0", "The largest error that counts as right; 0 goes by torch's own", "check"
+    ),
     switch("graph_replay", False, "Capture each arm once and time its replays", "timing"),
     choice("l2", ["cold", "warm"], "Whether the L2 cache is cleared before each timed call", "timing"),
     choice("sync", ["off", "kernel", "operation"], "Wait for the device after each of these", "atb"),
@@ -49,7 +57,7 @@ KNOBS = (
 
 _NUMBERED_CHOICES = [knob.name for knob in KNOBS if any(text.isdigit() for text in knob.choices)]
 
-TileFamily = Literal["auto", "hopper", "compact"]
+TileFamily = Literal["auto", "hopper", "compact", "ascend"]
 SyncLevel = Literal["off", "kernel", "operation"]
 
 
@@ -66,6 +74,12 @@ class Tiling:
     warps: int
     stages: int
     shuffle_k: bool
+    by_rows: bool = False
+    """Ascend loads one element at a time where a tile's index is divided, so tiles follow the dims."""
+    portable: bool = False
+    """For an exported module."""
+    by_planes: bool = False
+    """With `by_rows`: the rows of a tile are along one dim, and not across all that lead."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +91,8 @@ class BenchSettings:
     fuse_elementwise: bool
     fuse_epilogue: bool
     fuse_rows: bool
+    split: bool
+    form: str
     tiles: TileFamily
     block: int
     block_rows: int
@@ -93,6 +109,8 @@ class BenchSettings:
     kernel_cache: int
     shuffle_k: bool
     workspace_algorithm: int
+    forms: tuple[str, ...] = ()
+    """In place of `form`, one for each matmul, convolution and attention of the graph."""
 
     @classmethod
     def from_values(cls, values: Mapping[str, Any]) -> BenchSettings:
@@ -114,7 +132,7 @@ class BenchSettings:
     @property
     def tiling(self) -> Tiling:
         return Tiling(
-            compact=self.tiles == "compact",
+            compact=self.tiles in ("compact", "ascend"),
             block=self.block,
             block_rows=self.block_rows,
             block_m=self.block_m,
@@ -123,12 +141,16 @@ class BenchSettings:
             warps=self.warps,
             stages=self.stages,
             shuffle_k=self.shuffle_k,
+            by_rows=self.tiles == "ascend",
         )
 
     def on(self, device: str, shared_limit: int | None) -> BenchSettings:
         """With `tiles=auto` settled for a real device. Hopper's tiles do not fit in smaller chips."""
-        small = device == "npu" or (shared_limit or SM90_SHARED_BYTES) < SM90_SHARED_BYTES
-        return replace(self, tiles="compact") if small and self.tiles == "auto" else self
+        if self.tiles == "auto" and device == "npu":
+            return replace(self, tiles="ascend")
+        if self.tiles == "auto" and device == "cuda" and (shared_limit or 0) < SM90_SHARED_BYTES:
+            return replace(self, tiles="compact")
+        return self
 
     def unfused(self) -> BenchSettings:
         """One kernel per operator."""

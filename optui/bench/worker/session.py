@@ -4,28 +4,27 @@ from __future__ import annotations
 
 import gc
 import sys
-import timeit
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext
-from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
+from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
-from statistics import median
 from typing import Any, TypeVar
 
 import torch
 
-from optui.bench.codegen.eager import torch_source
+from optui.bench.codegen.export import ExportChoice, workload_module
 from optui.bench.codegen.program import lower
-from optui.bench.ir.arms import GENERATED, arm_settings
+from optui.bench.ir.arms import GENERATED, arm_settings, lacks_bf16
 from optui.bench.ir.graph import Graph
 from optui.bench.ir.settings import BenchSettings
 from optui.bench.ir.workloads import built_in, is_file
+from optui.bench.ir.workloads.chain import CapturedChain
 from optui.bench.worker import probes, resources
-from optui.bench.worker.check import GuardedMemory, Reference, poisoned_allocations, random_inputs, results_of
-from optui.bench.worker.devices import BenchDevice, TimedCall, has_triton, require_triton
-from optui.bench.worker.executor import TORCH_DTYPES, GraphOperation
-from optui.bench.worker.modules import import_source
+from optui.bench.worker.choosing import ArmMaker, FormSearch, checked_candidates, forms_on
+from optui.bench.worker.devices import BenchDevice, has_triton, require_triton
+from optui.bench.worker.executor import TORCH_DTYPES
+from optui.bench.worker.file_export import file_module
+from optui.bench.worker.preparing import ReadyArm, ShapedWorkload, prepare
 from optui.bench.worker.userfile import UserFile
 from optui.errors import OptuiError
 
@@ -34,55 +33,6 @@ Cached = TypeVar("Cached")
 
 # A sweep takes turns among its arms; these many stay ready, with their tensors.
 _KEPT_CASES, _KEPT_ARMS = 8, 40
-_WARM_UP_CALLS = 2
-
-
-@dataclass
-class _ReadyArm:
-    call: TimedCall
-    facts: dict[str, Any]
-    direct: TimedCall
-    """`call`, but never through a captured graph."""
-
-
-@dataclass
-class _ShapedWorkload:
-    """The workload at one shape. Each part is made when it is first needed."""
-
-    session: Session
-    values: dict[str, Any]
-    arms: dict[str, _ReadyArm] = field(default_factory=dict)
-
-    @cached_property
-    def inputs(self) -> list[Any]:
-        file = self.session.file
-        return file.inputs(self.values) if file else random_inputs(self.graph, self.session.device.place)
-
-    @cached_property
-    def function(self) -> Callable[..., Any]:
-        file = self.session.file
-        return (
-            file.function if file else import_source(torch_source(self.graph), self.session.folder).function
-        )
-
-    @cached_property
-    def reference(self) -> Reference:
-        with self.session.file.blamed() if self.session.file else nullcontext():
-            return Reference.of(self.function, self.inputs)
-
-    @cached_property
-    def _traced(self) -> tuple[Graph, list[Any]]:
-        from optui.bench.worker.tracer import trace
-
-        return trace(self.function, self.inputs)
-
-    @cached_property
-    def graph(self) -> Graph:
-        return self._traced[0] if self.session.file else self.session.workload.graph(self.values)
-
-    @property
-    def graph_inputs(self) -> list[Any]:
-        return self._traced[1] if self.session.file else self.inputs
 
 
 def _recent(cache: dict[str, Cached], key: str, limit: int, make: Callable[[], Cached]) -> Cached:
@@ -94,6 +44,8 @@ def _recent(cache: dict[str, Cached], key: str, limit: int, make: Callable[[], C
 
 def _arm_key(arm: str, settings: BenchSettings, values: dict[str, Any]) -> str:
     """What decides a ready arm at one shape. `l2` acts only while it is timed."""
+    if arm == "best":
+        return repr((arm, settings))
     if arm in GENERATED:
         return repr((arm, replace(settings, l2="cold")))
     kernel_knobs = values if arm == "custom" else None
@@ -101,12 +53,18 @@ def _arm_key(arm: str, settings: BenchSettings, values: dict[str, Any]) -> str:
 
 
 class Session:
-    def __init__(self, workload: str, device: BenchDevice, folder: str | Path) -> None:
+    def __init__(
+        self, workload: str, device: BenchDevice, folder: str | Path, chain: CapturedChain | None = None
+    ) -> None:
         self.device, self.folder = device, Path(folder)
         self.file = UserFile(Path(workload), device.place) if is_file(workload) else None
-        self.workload = self.file.workload if self.file else built_in(workload)
-        self._cases: dict[str, _ShapedWorkload] = {}
-        self._shared_limit = device.describe()["shared_limit"]
+        if self.file:
+            self.workload = self.file.workload
+        else:
+            self.workload = chain.workload() if chain else built_in(workload)
+        self._cases: dict[str, ShapedWorkload] = {}
+        facts = device.describe()
+        self._shared_limit, self._generation = facts["shared_limit"], facts.get("generation")
         torch.set_grad_enabled(False)
 
     def describe(self) -> dict[str, Any]:
@@ -160,6 +118,16 @@ class Session:
         calls = {arm: self._arm(arm, changes).call for arm in arms}
         return probes.write_trace(self.device, calls, Path(folder), Path(self.workload.name).stem)
 
+    def export(self, arm: str, changes: KnobChanges, remarks: list[str]) -> tuple[str, str]:
+        """The module's text, and a sentence on what its kernels take."""
+        case, settings, _ = self._case(changes)
+        choice = ExportChoice(arm_settings(arm, settings), tuple(remarks))
+        if arm == "best":
+            found = self.check(arm, changes)
+            chosen = replace(settings, form="tiled", forms=found["forms"])
+            choice = ExportChoice(chosen, choice.remarks, use_kernels=found["chosen"] != "eager")
+        return file_module(case, choice) if self.file else workload_module(self.workload, case.values, choice)
+
     def release(self) -> None:
         """Free every tensor. What is needed again is made again."""
         self._cases.clear()
@@ -173,103 +141,63 @@ class Session:
             self.device.synchronize()
         except RuntimeError:
             return False
-        return True
+        return not self.device.spoilt
 
-    def _case(self, changes: KnobChanges) -> tuple[_ShapedWorkload, BenchSettings, dict[str, Any]]:
+    def _case(self, changes: KnobChanges) -> tuple[ShapedWorkload, BenchSettings, dict[str, Any]]:
         values, settings = self.workload.configure(changes, self.device.name)
         settings = settings.on(self.device.name, self._shared_limit)
         shaping = {name: values[name] for name in self.file.input_knobs} if self.file else values
         return (
-            _recent(self._cases, repr(shaping), _KEPT_CASES, lambda: _ShapedWorkload(self, shaping)),
+            _recent(self._cases, repr(shaping), _KEPT_CASES, lambda: self._shaped(shaping)),
             settings,
             values,
         )
 
-    def _arm(self, arm: str, changes: KnobChanges) -> _ReadyArm:
+    def _shaped(self, values: dict[str, Any]) -> ShapedWorkload:
+        return ShapedWorkload(self.workload, self.file, values, self.device, self.folder)
+
+    def _arm(self, arm: str, changes: KnobChanges) -> ReadyArm:
         case, settings, values = self._case(changes)
-        settings = arm_settings(arm, settings)
-        key = _arm_key(arm, settings, values)
-        return _recent(case.arms, key, _KEPT_ARMS, lambda: self._prepare(arm, case, settings, values))
+        return self._ready(case, values, arm, arm_settings(arm, settings))
 
-    def _prepare(
-        self, arm: str, case: _ShapedWorkload, settings: BenchSettings, values: dict[str, Any]
-    ) -> _ReadyArm:
-        reference = case.reference.within(settings.tolerance) if settings.tolerance else case.reference
-        if arm in GENERATED:
-            call, results, facts = self._generated(case, settings)
-        else:
-            with self.file.blamed() if self.file else nullcontext():
-                call = self._in_torch(arm, case, values)
-                with poisoned_allocations() if arm == "custom" else nullcontext():
-                    results, facts = results_of(call()), {}
-        self.device.synchronize()
-        error, problem = reference.compare(results)
-        problem = facts.get("problem") or problem
-        ready = call
-        if not problem and self.device.name != "interpret":
-            if settings.graph_replay and self.device.accelerated:
-                ready = self.device.capture(call)
-            for _ in range(_WARM_UP_CALLS):
-                results = results_of(ready())
-            # What is timed is a later call, perhaps a replay, so that has to be right as well.
-            error, problem = reference.compare(results)
-        if problem and arm == "eager":
-            problem += (
-                " This is torch's own result, so the function is random (a module needs .eval()) or "
-                "sensitive to rounding, as argmax and thresholds are. The tolerance knob allows more."
-            )
-        verdict = {
-            "correct": not problem,
-            "max_error": error,
-            "tolerance": reference.tolerance,
-            "problem": problem,
-        }
-        return _ReadyArm(ready, facts | verdict, call)
+    def _ready(
+        self, case: ShapedWorkload, values: dict[str, Any], arm: str, settings: BenchSettings
+    ) -> ReadyArm:
+        def make() -> ReadyArm:
+            if arm == "best":
+                return self._best(case, settings, partial(self._ready, case, values))
+            if arm in GENERATED:
+                self._require_support(case.graph, settings)
+            return prepare(arm, case, settings, values)
 
-    def _in_torch(self, arm: str, case: _ShapedWorkload, values: dict[str, Any]) -> TimedCall:
-        function, inputs = case.function, case.inputs
-        if arm == "custom":
-            assert self.file
-            # Its own copies, so that a kernel that writes to them cannot spoil the other arms.
-            return self.file.kernel([tensor.clone() for tensor in inputs], values)
-        if arm == "compiled":
-            # Past this many shapes, torch.compile would quietly run eager.
-            torch._dynamo.config.cache_size_limit = torch._dynamo.config.accumulated_cache_size_limit = 4096
-            function = torch.compile(function, dynamic=False)
-        return lambda: function(*inputs)
+        return _recent(case.arms, _arm_key(arm, settings, values), _KEPT_ARMS, make)
 
-    def _generated(
-        self, case: _ShapedWorkload, settings: BenchSettings
-    ) -> tuple[TimedCall, list[Any], dict[str, Any]]:
+    def _require_support(self, graph: Graph, settings: BenchSettings) -> None:
         require_triton(self.device.name)
-        operation = GraphOperation(case.graph, settings, self.folder)
-        inputs, device = case.graph_inputs, self.device
-        executor, memory = operation.plan(inputs), GuardedMemory(device.place)
-        workspace = memory.bytes(executor.workspace_bytes)
-        results = executor.execute(workspace, memory.tensor, device.synchronize)
-        names = [kernel.name for kernel in executor.program.kernels]
-        used = [resources.launched(name, built) for name, built in zip(names, executor.built, strict=True)]
-        facts = {
-            "kernels": executor.program.launches,
-            "workspace_bytes": executor.workspace_bytes,
-            "resources": [each for each in used if each],
-            "problem": None if memory.intact() else "A kernel wrote outside its tensor.",
-        }
-        if device.name != "interpret":
-            facts["plan_us"] = median(timeit.repeat(lambda: operation.plan(inputs), number=1)) * 1e6
-        return (
-            lambda: operation.plan(inputs).execute(workspace, None, device.synchronize),
-            list(results),
-            facts,
-        )
+        if lacks_bf16(self._generation) and graph.uses("bf16"):
+            raise OptuiError("Triton cannot build bf16 kernels for a GPU before sm_80. Use fp16.")
+        if settings.form not in forms_on(self.device, self._generation):
+            raise OptuiError(
+                f"form={settings.form} needs an NVIDIA GPU from sm_90 on, and Triton 3.4 or newer."
+            )
+
+    def _best(self, case: ShapedWorkload, settings: BenchSettings, ready: ArmMaker) -> ReadyArm:
+        require_triton(self.device.name)
+        forms, settings = forms_on(self.device, self._generation), replace(settings, form="tiled")
+        if not self.device.accelerated:
+            return checked_candidates(case.graph, settings, forms, ready)
+        return FormSearch(case.graph, settings, self.device, ready).best(forms)
 
     def _build(self, arm: str, changes: KnobChanges) -> dict[str, Any]:
+        """For `best`, the kernels of every form."""
         case, settings, _ = self._case(changes)
-        program = lower(case.graph, arm_settings(arm, settings))
+        self._require_support(case.graph, settings)
+        forms = forms_on(self.device, None) if arm == "best" else [settings.form]
+        programs = [lower(case.graph, replace(arm_settings(arm, settings), form=form)) for form in forms]
+        steps = {step.kernel: (each, step) for each in programs for step in each.steps if step.kernel}
         used, problem = [], None
-        for step in program.steps:
-            if step.kernel:
-                used.append(resources.usage(resources.build_for_sm90(program, step, self.folder)))
-                problem = problem or resources.launch_problem(used[-1], step.kernel.warps)
-        sizes = {"kernels": program.launches, "workspace_bytes": program.workspace.size}
+        for kernel, (program, step) in steps.items():
+            used.append(resources.usage(resources.build_for_sm90(program, step, self.folder)))
+            problem = problem or resources.launch_problem(used[-1], kernel.warps)
+        sizes = {"kernels": programs[0].launches, "workspace_bytes": programs[0].workspace.size}
         return {**sizes, "resources": used, "problem": problem}

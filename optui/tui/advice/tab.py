@@ -11,7 +11,8 @@ from textual.containers import Horizontal, VerticalScroll
 from textual.content import Content
 from textual.widgets import Static
 
-from optui.bench.matching import match_sequence
+from optui.bench.rebuilding import workload_for
+from optui.errors import OptuiError
 from optui.output.language import translate
 from optui.output.table import RecordTable, Table, as_text
 from optui.output.text import plural
@@ -118,7 +119,7 @@ class AdviceTab(Pane):
         if finding.settings:
             stages = f" stages {as_text(finding.settings)}, ready for "
             rows.append(line((keys["stage"], KEY), translate(stages), (keys["rerun"], KEY)))
-        if match_sequence(finding.sequence):
+        if finding.sequence:
             rows.append(line((keys["bench_row"], KEY), translate(" opens it in the Bench tab")))
         return rows + [line(("· " + translate(fact), MUTED)) for fact in finding.evidence]
 
@@ -142,10 +143,13 @@ class AdviceTab(Pane):
             warn(self, "This finding has no setting to stage.")
 
     def action_bench(self) -> None:
-        if self.finding and (found := match_sequence(self.finding.sequence)):
-            self.post_message(BenchRequested(found))
-        else:
-            warn(self, "No built-in workload matches this finding. See docs/bench.md for your own.")
+        if not (self.finding and self.finding.sequence):
+            warn(self, "This finding is no fusible sequence. See docs/bench.md for a workload of your own.")
+            return
+        try:
+            self.post_message(BenchRequested(workload_for(self.finding.sequence)))
+        except OptuiError as error:
+            warn(self, str(error))
 
     def action_open(self) -> None:
         if not ((finding := self.finding) and (run := self.navigator.shown)):

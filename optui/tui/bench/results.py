@@ -19,7 +19,7 @@ _COLUMNS = (
     Column("median_us", "Median(μs)", "number", 1, essential=True),
     Column("interval", "Interval", "number"),
     Column("ratio", "÷ eager", "number", 2, essential=True),
-    Column("outcome", "Result", essential=True),
+    Column("outcome", "Result", essential=True, worded=True),
     Column("kernels", "Launches", "number"),
     Column("bandwidth", "GB/s", "number"),
     Column("arithmetic", "TFLOP/s", "number"),
@@ -39,7 +39,7 @@ class BenchRun:
 
     @property
     def label(self) -> str:
-        return f"{self.number} {self.report.device.name} {as_text(self.changes) or 'defaults'}"
+        return f"{self.number} {self.report.device.name} {as_text(self.changes) or translate('defaults')}"
 
 
 def results_grid() -> Grid:
@@ -98,12 +98,12 @@ def report_page(runs: Sequence[BenchRun]) -> list[Content]:
     rows = []
     for run in reversed(runs):
         report, table = run.report, runs_table([run])
-        rows += [*heading(f"Run {run.label}"), line((report.device.title, MUTED))]
+        rows += [*heading(f"Run {run.label}"), line((translate(report.device.title), MUTED))]
         ceilings = (
             ("copy", report.ceilings.gb_per_s, "GB/s"),
             ("matmul", report.ceilings.tflop_per_s, "TFLOP/s"),
         )
-        if measured := [f"{name} {value:,.4g} {unit}" for name, value, unit in ceilings if value]:
+        if measured := [f"{translate(name)} {value:,.4g} {unit}" for name, value, unit in ceilings if value]:
             rows.append(
                 line(
                     (
@@ -116,8 +116,8 @@ def report_page(runs: Sequence[BenchRun]) -> list[Content]:
             )
         for arm, record in zip(report.arms, table.records(), strict=True):
             cells = {
-                each.title: each.show(record[each.key]) for each in table.columns[2:] if each.key != "bar"
+                each.heading: each.show(record[each.key]) for each in table.columns[2:] if each.key != "bar"
             }
             figures = " · ".join(f"{title} {text}" for title, text in cells.items() if text != MISSING)
-            rows.append(line((arm.arm.ljust(9), "bold"), figures, (" " + (arm.problem or ""), BAD)))
+            rows.append(line((arm.arm.ljust(9), "bold"), figures, (" " + translate(arm.problem or ""), BAD)))
     return rows[1:]
