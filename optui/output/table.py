@@ -39,7 +39,7 @@ class Column:
     @property
     def heading(self) -> str:
         """The title as people read it."""
-        return visible(self.title if self.named_by_user else translate(self.title))
+        return visible(self.title if self.named_by_user else translate(self.title, self.key))
 
     @property
     def numeric(self) -> bool:

@@ -3,7 +3,7 @@
 A key is one English sentence or phrase as it stands in the source, with `{}` for each formatted value and
 without its final full stop. In the translation, `{0}` is the first value, kept as it is. `{*0}` is a value
 that is made of optui's own words, and is translated in its turn. An empty translation leaves the text alone.
-A key such as `fit|broken` holds only in that context, which for a cell is the key of its column.
+A key such as `fit|broken` holds only in that context, which for a title or a cell is the key of its column.
 """
 
 import tomllib

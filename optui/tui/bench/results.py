@@ -24,7 +24,7 @@ _COLUMNS = (
     Column("bandwidth", "GB/s", "number"),
     Column("arithmetic", "TFLOP/s", "number"),
     Column("workspace_bytes", "Workspace(B)", "number"),
-    Column("error", "Error", "number"),
+    Column("largest_error", "Error", "number"),
     Column("registers", "Registers", "number"),
     Column("shared_bytes", "Shared(B)", "number"),
     Column("spill_bytes", "Spills(B)", "number"),
@@ -77,7 +77,7 @@ def _figures(arm: ArmResult, ceilings: Ceilings) -> Record:
     return {
         "interval": f"{arm.low_us:,.1f}–{arm.high_us:,.1f}" if arm.low_us and arm.high_us else None,
         "outcome": _outcome(arm),
-        "error": None if arm.max_error is None else f"{arm.max_error:.1e}",
+        "largest_error": None if arm.max_error is None else f"{arm.max_error:.1e}",
         "bandwidth": against(arm.gb_per_s, ceilings.gb_per_s),
         "arithmetic": against(arm.tflop_per_s, ceilings.tflop_per_s),
     }

@@ -131,8 +131,11 @@ class BenchTab(Pane):
         job, found = self.setup.job, self.setup.found_device
         device = f"auto ({found})" if job.device == "auto" and found else job.device
         untested = " untested" if self.setup.device == "npu" else ""
-        remarks = ("writes traces" if job.trace_folder else "", self.setup.workload.description)
-        rest = "".join(f" · {translate(remark)}" for remark in remarks if remark)
+        description = self.setup.workload.description
+        if job.workload in WORKLOADS:  # A file or a captured chain is described in the user's words.
+            description = translate(description)
+        remarks = (translate("writes traces") if job.trace_folder else "", description)
+        rest = "".join(f" · {remark}" for remark in remarks if remark)
         return line(
             " ",
             (self.setup.workload.name, STRONG),
