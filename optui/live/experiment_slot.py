@@ -76,7 +76,7 @@ class ExperimentSlot(BenchListener):
     def trial_started(self, experiment: Experiment, settings: Settings, warmup: bool) -> None:
         self.experiment, self.doing = experiment, describe(settings)
         if warmup:
-            self.doing += " (warm-up)"
+            self.doing += translate(" (warm-up)")
         self.log.add(translate(f"── trial {len(experiment.trials) + 1}: {self.doing}"))
         self._changed()
 
@@ -88,7 +88,7 @@ class ExperimentSlot(BenchListener):
         if trial.outcome.error:
             self.log.add(translate(f"── failed: {trial.outcome.error}"))
         elif experiment.subject.serves:  # A command prints its own figures.
-            self.log.add(f"   {describe_outcome(experiment, trial.outcome)}")
+            self.log.add(f"   {translate(describe_outcome(experiment, trial.outcome))}")
         self._changed()
 
     def step_started(self, text: str) -> None:

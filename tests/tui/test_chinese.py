@@ -12,8 +12,8 @@ from tests.build import age, task, torch_npu_capture
 from tests.tui.test_snapshots import NARROW, folder, loaded, watch_demo  # noqa: F401
 
 PLAIN_WORD = re.compile(r"(?<![^\s，。；：（])[A-Za-z]{2,}(?=[.,]?(?:[\s，。；：）]|$))")
-NOT_OURS = {"backward", "forward", "tokens", "on", "off", "as", "synthetic", "tab"}
-"""Names in the demo's capture, keys, the bench's knobs and its generated code."""
+NOT_OURS = {"backward", "forward", "tokens", "on", "off", "as", "synthetic", "tab", "report"}
+"""Names in the demo, keys, commands, and the bench's knobs and generated code."""
 
 
 @pytest.fixture(autouse=True)
