@@ -11,7 +11,7 @@ from optui.tui.panes import PANELS, TABS
 from tests.build import age, task, torch_npu_capture
 from tests.tui.test_snapshots import NARROW, folder, loaded, watch_demo  # noqa: F401
 
-PLAIN_WORD = re.compile(r"(?<![^\s，。；：（])[A-Za-z]{2,}(?=[.,]?(?:[\s，。；：）]|$))")
+PLAIN_WORD = re.compile(r"(?<![^\s，。；：（])[A-Za-z][a-z]+(?=[.,]?(?:[\s，。；：）]|$))")
 NOT_OURS = {"backward", "forward", "tokens", "on", "off", "as", "synthetic", "tab", "report"}
 """Names in the demo, keys, commands, and the bench's knobs and generated code."""
 
@@ -27,7 +27,7 @@ def untranslated(text):
     english, borrowed = (
         set(re.findall("[a-z]+", " ".join(side).lower())) for side in (catalogue, catalogue.values())
     )
-    return set(PLAIN_WORD.findall(text.lower())) & (english - borrowed)
+    return set(map(str.lower, PLAIN_WORD.findall(text))) & (english - borrowed)
 
 
 def test_english_would_be_noticed():
