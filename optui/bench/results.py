@@ -88,7 +88,7 @@ _ARM_COLUMNS = (
     Column("low_us", "Low", "number", 1),
     Column("high_us", "High", "number", 1),
     Column("ratio", "Ratio", "number", 3),
-    Column("verdict", "Verdict", essential=True),
+    Column("verdict", "Verdict", essential=True, worded=True),
     Column("workspace_bytes", "Workspace(B)", "number"),
     Column("gb_per_s", "GB/s", "number", 1),
     Column("tflop_per_s", "TFLOP/s", "number", 3),
@@ -107,7 +107,7 @@ _DETAIL_COLUMNS = (
     Column("ceiling_gb_per_s", "Copy GB/s", "number", 1),
     Column("ceiling_tflop_per_s", "Matmul TFLOP/s", "number", 3),
     Column("chosen", "Chosen"),
-    Column("problem", "Problem", prose=True),
+    Column("problem", "Problem", prose=True, worded=True),
 )
 
 
@@ -129,7 +129,11 @@ def report_table(report: BenchReport, details: bool = True) -> Table:
 
 
 def workloads_table() -> Table:
-    columns = (Column("workload", "Workload"), Column("description", "Description"), Column("knobs", "Knobs"))
+    columns = (
+        Column("workload", "Workload"),
+        Column("description", "Description", worded=True),
+        Column("knobs", "Knobs"),
+    )
     records = [
         {"workload": name, "description": w.description, "knobs": {k.name: k.default for k in w.own_knobs}}
         for name, w in WORKLOADS.items()

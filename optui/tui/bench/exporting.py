@@ -7,6 +7,7 @@ from typing import NamedTuple
 from optui.api.new_files import check_new_file, is_inside, named_path, write_new_file
 from optui.bench.api import Bench
 from optui.errors import OptuiError
+from optui.output.language import translate
 from optui.output.table import Table
 from optui.tui.dialogs.prompt import Prompt, ask
 from optui.tui.drawing import MUTED, line
@@ -45,7 +46,11 @@ def ask_to_export(
 
     name = f"fused_{Path(workload).stem}.py" if table is None else f"optui-{pane.export_name}.csv"
     suggestion = f"~/{name}" if is_inside(Path(name), captures) else name
-    ask(pane.app, Prompt("Export", suggestion, [line((text, MUTED)) for text in _ABOUT], check), chosen)
+    ask(
+        pane.app,
+        Prompt(translate("Export"), suggestion, [line((translate(text), MUTED)) for text in _ABOUT], check),
+        chosen,
+    )
 
 
 def _save_module(bench: Bench, path: Path) -> SavedModule:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from textual.content import Content
 
 from optui.bench.results import ArmResult, BenchReport, Ceilings, report_table
+from optui.output.language import translate
 from optui.output.table import MISSING, Column, Record, RecordTable, Table, as_text
 from optui.tui.drawing import BAD, CAUTION, GOOD, MUTED, Piece, bar, heading, line
 from optui.tui.widgets.grid import Cell, Grid, Painter
@@ -18,12 +19,12 @@ _COLUMNS = (
     Column("median_us", "Median(μs)", "number", 1, essential=True),
     Column("interval", "Interval", "number"),
     Column("ratio", "÷ eager", "number", 2, essential=True),
-    Column("outcome", "Result", essential=True),
+    Column("outcome", "Result", essential=True, worded=True),
     Column("kernels", "Launches", "number"),
     Column("bandwidth", "GB/s", "number"),
     Column("arithmetic", "TFLOP/s", "number"),
     Column("workspace_bytes", "Workspace(B)", "number"),
-    Column("error", "Error", "number"),
+    Column("largest_error", "Error", "number"),
     Column("registers", "Registers", "number"),
     Column("shared_bytes", "Shared(B)", "number"),
     Column("spill_bytes", "Spills(B)", "number"),
@@ -38,7 +39,7 @@ class BenchRun:
 
     @property
     def label(self) -> str:
-        return f"{self.number} {self.report.device.name} {as_text(self.changes) or 'defaults'}"
+        return f"{self.number} {self.report.device.name} {as_text(self.changes) or translate('defaults')}"
 
 
 def results_grid() -> Grid:
@@ -76,7 +77,7 @@ def _figures(arm: ArmResult, ceilings: Ceilings) -> Record:
     return {
         "interval": f"{arm.low_us:,.1f}–{arm.high_us:,.1f}" if arm.low_us and arm.high_us else None,
         "outcome": _outcome(arm),
-        "error": None if arm.max_error is None else f"{arm.max_error:.1e}",
+        "largest_error": None if arm.max_error is None else f"{arm.max_error:.1e}",
         "bandwidth": against(arm.gb_per_s, ceilings.gb_per_s),
         "arithmetic": against(arm.tflop_per_s, ceilings.tflop_per_s),
     }
@@ -97,19 +98,26 @@ def report_page(runs: Sequence[BenchRun]) -> list[Content]:
     rows = []
     for run in reversed(runs):
         report, table = run.report, runs_table([run])
-        rows += [*heading(f"Run {run.label}"), line((report.device.title, MUTED))]
+        rows += [*heading(f"Run {run.label}"), line((translate(report.device.title), MUTED))]
         ceilings = (
             ("copy", report.ceilings.gb_per_s, "GB/s"),
             ("matmul", report.ceilings.tflop_per_s, "TFLOP/s"),
         )
-        if measured := [f"{name} {value:,.4g} {unit}" for name, value, unit in ceilings if value]:
+        if measured := [f"{translate(name)} {value:,.4g} {unit}" for name, value, unit in ceilings if value]:
             rows.append(
-                line((f"Percentages are of the ceilings measured in this run: {', '.join(measured)}.", MUTED))
+                line(
+                    (
+                        translate(
+                            f"Percentages are of the ceilings measured in this run: {', '.join(measured)}."
+                        ),
+                        MUTED,
+                    )
+                )
             )
         for arm, record in zip(report.arms, table.records(), strict=True):
             cells = {
-                each.title: each.show(record[each.key]) for each in table.columns[2:] if each.key != "bar"
+                each.heading: each.show(record[each.key]) for each in table.columns[2:] if each.key != "bar"
             }
             figures = " · ".join(f"{title} {text}" for title, text in cells.items() if text != MISSING)
-            rows.append(line((arm.arm.ljust(9), "bold"), figures, (" " + (arm.problem or ""), BAD)))
+            rows.append(line((arm.arm.ljust(9), "bold"), figures, (" " + translate(arm.problem or ""), BAD)))
     return rows[1:]

@@ -11,6 +11,7 @@ from optui.bench.ir.workloads import WORKLOADS, Workload
 from optui.bench.job import BenchJob
 from optui.bench.preview import preview, source_text, torch_note
 from optui.errors import OptuiError
+from optui.output.language import translate
 from optui.output.table import Column, RecordTable, Table
 from optui.output.text import plural, visible
 from optui.tui.drawing import BAD, CAUTION, KEY, MUTED, line
@@ -18,7 +19,7 @@ from optui.tui.drawing import BAD, CAUTION, KEY, MUTED, line
 _KNOB_COLUMNS = (
     Column("knob", "Setting", essential=True),
     Column("value", "Value", essential=True),
-    Column("section", "Kind"),
+    Column("section", "Kind", worded=True),
 )
 
 
@@ -73,12 +74,12 @@ def plan_fusion(setup: BenchSetup, dark: bool) -> FusionPlan:
     try:
         program = preview(setup.workload, setup.job.knobs, setup.device, graph=setup.traced)
     except OptuiError as error:
-        return FusionPlan([line((str(error), BAD))], line())
+        return FusionPlan([line((translate(str(error)), BAD))], line())
     size = f"{plural(program.launches, 'kernel')}, {program.workspace.size:,} B of workspace"
-    groups = [line(("Fused ", KEY), size)]
+    groups = [line((translate("Fused "), KEY), translate(size))]
     for number, step in enumerate(program.steps, 1):
         groups.append(line((f"{number} ", MUTED), program.summary(step.group)))
-    groups += [line((note, CAUTION)) for note in torch_note(program)]
+    groups += [line((translate(note), CAUTION)) for note in torch_note(program)]
     code = "\n".join(map(visible, source_text(program).splitlines()))
     theme = ANSIDarkHighlightTheme if dark else ANSILightHighlightTheme
     return FusionPlan(groups, highlight(code, language="python", theme=theme))

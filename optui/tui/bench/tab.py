@@ -27,6 +27,7 @@ from optui.experiments.experiment import Experiment
 from optui.experiments.space import SweepRequest
 from optui.experiments.tables import results_table
 from optui.live.latest_work import LatestWork, WorkResult
+from optui.output.language import translate
 from optui.output.table import Table
 from optui.tui.bench.exporting import SavedModule, ask_to_export
 from optui.tui.bench.questions import ask_for_value, choose_workload
@@ -36,7 +37,7 @@ from optui.tui.dialogs.picker import Picker, choose
 from optui.tui.dialogs.prompt import Prompt, ask
 from optui.tui.dialogs.reader import Reader
 from optui.tui.dialogs.sweep import ask_sweep
-from optui.tui.drawing import BAD, BUSY, CAUTION, KEY, MUTED, STRONG, line, lines
+from optui.tui.drawing import BAD, CAUTION, KEY, MUTED, STRONG, busy, line, lines
 from optui.tui.shared.leaderboard import leaderboard_grid, leaderboard_table, progress_line, verdict_line
 from optui.tui.shared.messages import BenchRequested, WorkFailed
 from optui.tui.shared.notices import reporting_errors, tell, warn
@@ -130,10 +131,18 @@ class BenchTab(Pane):
         job, found = self.setup.job, self.setup.found_device
         device = f"auto ({found})" if job.device == "auto" and found else job.device
         untested = " untested" if self.setup.device == "npu" else ""
-        remarks = ("writes traces" if job.trace_folder else "", self.setup.workload.description)
+        description = self.setup.workload.description
+        if job.workload in WORKLOADS:  # A file or a captured chain is described in the user's words.
+            description = translate(description)
+        remarks = (translate("writes traces") if job.trace_folder else "", description)
         rest = "".join(f" · {remark}" for remark in remarks if remark)
         return line(
-            " ", (self.setup.workload.name, STRONG), " on ", (device, KEY), (untested, CAUTION), (rest, MUTED)
+            " ",
+            (self.setup.workload.name, STRONG),
+            translate(" on "),
+            (device, KEY),
+            (translate(untested), CAUTION),
+            (rest, MUTED),
         )
 
     def _status(self, width: int) -> Content:
@@ -141,13 +150,13 @@ class BenchTab(Pane):
         if self._under_way:
             return line(" ", progress_line(slot.experiment, slot.doing, keys["cancel"]))
         if self.is_working:
-            text = line(BUSY)
+            text = line(busy())
         elif self._problem:
-            text = line((self._problem, BAD))
+            text = line((translate(self._problem), BAD))
         elif self._sweep:
             text = verdict_line(self._sweep)
         else:
-            text = line((keys["rerun"], KEY), " checks and times it")
+            text = line((keys["rerun"], KEY), translate(" checks and times it"))
         return self.with_notes(line(" ", text), width)
 
     def sync(self) -> None:
@@ -178,7 +187,7 @@ class BenchTab(Pane):
     def _show_plan(self, result: WorkResult[FusionPlan]) -> None:
         if isinstance(plan := result.value, Exception):
             self.post_message(WorkFailed(plan))
-            plan = FusionPlan([line((explain(plan), BAD))], line())
+            plan = FusionPlan([line((translate(explain(plan)), BAD))], line())
         if self._planner.accept(result):
             self._plan = plan
             self.query_one("#groups", Static).update(lines(plan.groups))
@@ -189,7 +198,7 @@ class BenchTab(Pane):
             knob = self.setup.workload.knobs[min(self.grid.cursor, len(self.setup.workload.knobs) - 1)]
             caveat = " " + ATB_CAVEAT if knob.section == "atb" else ""
             self.query_one("#knob-help", Static).update(
-                line((knob.description.rstrip(".") + ".", MUTED), (caveat, CAUTION))
+                line((translate(knob.description.rstrip(".") + "."), MUTED), (translate(caveat), CAUTION))
             )
 
     def notes(self) -> Sequence[str]:
@@ -318,13 +327,17 @@ class BenchTab(Pane):
         self._launch(job, Bench.describe)
 
     def action_device(self) -> None:
-        choices = [(name, meaning, name) for name, meaning in DEVICES.items()]
+        choices = [(name, translate(meaning), name) for name, meaning in DEVICES.items()]
         choose(
-            self.app, Picker("Device", choices, self.setup.job.device), lambda name: self._change(device=name)
+            self.app,
+            Picker(translate("Device"), choices, self.setup.job.device),
+            lambda name: self._change(device=name),
         )
 
     def action_python(self) -> None:
-        prompt = Prompt("The Python that has torch and Triton", self.setup.job.python or default_python())
+        prompt = Prompt(
+            translate("The Python that has torch and Triton"), self.setup.job.python or default_python()
+        )
         ask(self.app, prompt, lambda path: self._change(python=path or None))
 
     def action_trace(self) -> None:
@@ -340,7 +353,8 @@ class BenchTab(Pane):
     def action_inspect(self) -> None:
         self.app.push_screen(
             Reader(
-                "Bench results",
-                report_page(self.runs) or [line(f"Press {self.state.keys['rerun']} to run it first.")],
+                translate("Bench results"),
+                report_page(self.runs)
+                or [line(translate(f"Press {self.state.keys['rerun']} to run it first."))],
             )
         )
