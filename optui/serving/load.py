@@ -8,7 +8,8 @@ import resource
 import socket
 import time
 from collections import Counter
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 
 import aiohttp
 import msgspec
@@ -81,6 +82,27 @@ def arrival_times(spec: LoadSpec) -> list[float]:
     return [each / times[-1] * len(times) / spec.rate for each in times]
 
 
+@asynccontextmanager
+async def _unless_silent(times: WireTimes, seconds: float) -> AsyncIterator[None]:
+    """Raises TimeoutError once nothing has been sent or received for this long."""
+    loop = asyncio.get_running_loop()
+    timer: asyncio.TimerHandle
+
+    def look() -> None:
+        nonlocal timer
+        if (left := max(times.sent, times.arrived) + seconds - time.perf_counter()) > 0:
+            timer = loop.call_later(left, look)
+        else:
+            deadline.reschedule(loop.time())
+
+    async with asyncio.timeout(None) as deadline:
+        timer = loop.call_later(seconds, look)
+        try:
+            yield
+        finally:
+            timer.cancel()
+
+
 class _LoadRun:
     def __init__(self, address: ServerAddress, spec: LoadSpec) -> None:
         self._address, self._spec = address, spec
@@ -111,14 +133,16 @@ class _LoadRun:
             connector=aiohttp.TCPConnector(
                 limit=0, force_close=True, ssl=context, socket_factory=timed_socket
             ),
-            timeout=aiohttp.ClientTimeout(sock_connect=self._spec.timeout, sock_read=self._spec.timeout),
+            timeout=aiohttp.ClientTimeout(),  # Its time-out for reads costs a timer for every token.
             headers={"Content-Type": "application/json", "Accept-Encoding": "identity", **authorization()},
             cookie_jar=aiohttp.DummyCookieJar(),
         )
 
     async def _request(self, session: aiohttp.ClientSession, body: bytes) -> None:
+        current_times.set(times := WireTimes(time.perf_counter()))
         try:
-            self._completions.append(await self._complete(session, body))
+            async with _unless_silent(times, self._spec.timeout):
+                self._completions.append(await self._complete(session, body, times))
         except FailedRequestError as failure:
             self._failures[str(failure)] += 1
         except TimeoutError:
@@ -128,9 +152,8 @@ class _LoadRun:
         except (aiohttp.ClientError, OSError):
             self._failures["The stream was cut before its end."] += 1
 
-    async def _complete(self, session: aiohttp.ClientSession, body: bytes) -> Completion:
-        began, reader = time.perf_counter(), StreamReader(self._spec.output)
-        current_times.set(times := WireTimes(began))
+    async def _complete(self, session: aiohttp.ClientSession, body: bytes, times: WireTimes) -> Completion:
+        began, reader = times.sent, StreamReader(self._spec.output)
         async with session.post(
             f"{self._address.root}/v1/completions", data=body, allow_redirects=False
         ) as response:

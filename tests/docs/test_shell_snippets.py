@@ -27,12 +27,14 @@ LINES = {tuple(words): snippet for snippet in snippets_in("sh") for words in opt
 
 def parsed(words):
     """The values of the command's parameters."""
-    command = main.get_command(click.Context(main), words[0])
+    # click keeps the help option of the first context that it sees, so this must be the real one.
+    parent = click.Context(main, **main.context_settings)
+    command = main.get_command(parent, words[0])
     assert command, f"optui has no command {words[0]!r}"
     for word in words:
         if word.endswith(".pem"):
             Path(word).touch()
-    values = command.make_context(words[0], list(words[1:])).params
+    values = command.make_context(words[0], list(words[1:]), parent).params
     # The commands parse these only once they run.
     LoadSpec.of(parse_load(values.get("load") or ""))
     for limit in values.get("limits", ()):

@@ -98,6 +98,11 @@ def test_a_silent_server_times_out(server, load):
     assert "silent for 0.5 s" in row["notes"]
 
 
+def test_a_slow_stream_is_not_a_silent_one(server, load):
+    server.stream = lambda body: (time.sleep(0.1) or piece for piece in whole_stream(body))
+    assert load(server.url, "input=4,output=25,requests=1,timeout=2")["completed"] == 1
+
+
 def test_it_talks_only_to_the_url_it_was_given(serve, load, monkeypatch):
     server, other = serve(), serve()
     for name in ("http_proxy", "HTTP_PROXY", "ALL_PROXY"):

@@ -173,7 +173,9 @@ KEYS = [
 
 
 @pytest.mark.parametrize("seed", range(3))
-async def test_random_keys_while_captures_come_and_go(watch, prof, seed, monkeypatch):
+async def test_random_keys_while_captures_come_and_go(watch, prof, seed, monkeypatch, server):
+    # On the Live tab, `s` and Enter would otherwise call whatever listens on the usual port.
+    monkeypatch.setattr("optui.tui.live.tab._USUAL_URL", server.url)
     draw = random.Random(seed)
     monkeypatch.chdir(prof.parent)
 

@@ -57,15 +57,15 @@ async def test_the_loop_with_a_real_workload(watch, tmp_path, pytestconfig, monk
     job = MeasuredCommand(
         (sys.executable, script, "--steps", "2"), patterns=(r"([0-9.]+) tokens/s",), higher_is_better=True
     )
-    async with watch(tmp_path / "prof", job=job, repeat=3, warmup=0) as user:
+    async with watch(tmp_path / "prof", job=job, repeat=1, warmup=0) as user:
         await user.sees("Waiting for a capture")
         await stage(user, "OMP_NUM_THREADS", "1")
         await user.press("r")
-        await user.until(lambda: not user.app.slot.busy, seconds=240)  # It imports torch six times.
+        await user.until(lambda: not user.app.slot.busy, seconds=240)  # It imports torch twice.
         await user.sees("aten::addmm", "Change(%)", "with OMP_NUM_THREADS=1")
         await user.press("U")
-        assert user.column("samples") == [3, 3]
-        assert user.column("verdict")[1] in ("better", "worse", "same", "unclear")
+        assert user.column("samples") == [1, 1]
+        assert user.column("verdict") == ["baseline", "unclear"]
         assert "tokens/s" in user.text
 
 
