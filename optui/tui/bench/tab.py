@@ -177,7 +177,9 @@ class BenchTab(Pane):
         if self._sweep:
             self.query_one("#bench-sweep", Grid).show(leaderboard_table(self._sweep), 0)
         else:
-            self.query_one("#bench-results", Grid).show(runs_table(runs), 0)
+            results = runs_table(runs)
+            self.set_class(len(results) == 0, "unmeasured")
+            self.query_one("#bench-results", Grid).show(results, 0)
         self.redraw_lines()
 
     def on_fusion_planned(self, message: FusionPlanned) -> None:
