@@ -19,7 +19,7 @@ from optui.serving import api_key
 from optui.serving.address import ServerAddress, split_url
 from optui.serving.figures import HIGHER_IS_BETTER
 from optui.serving.load_spec import LoadSpec
-from optui.serving.prompts import read_prompts
+from optui.serving.prompts import check_prompts
 
 SAMPLE_PLACES = {"port": USUAL_PORT}
 
@@ -58,7 +58,7 @@ def check_plan(job: MeasuredCommand, environment: Mapping[str, str], plan: Plan)
             check_setting(name, text)
             _check_configs(job, environment, plan.baseline | {name: text})
             if name == "load.prompts" and text:
-                read_prompts(Path(job.cwd, text))
+                check_prompts(Path(job.cwd, text))
     if job.server:
         _check_port(job, job.server, [text for values in tried.values() for text in values])
         _check_load(job.server, plan, list(of_kind(dict.fromkeys(tried), ParameterKind.LOAD)))
@@ -109,7 +109,7 @@ def _check_server(job: MeasuredCommand, server: ServerSetup) -> None:
     if server.client:
         _check_program(server.client[0], job.cwd)
     elif prompts := server.load.get("prompts"):
-        read_prompts(Path(job.cwd, prompts))
+        check_prompts(Path(job.cwd, prompts))
     _check_key_is_hidden(job.command)
     _check_key_is_hidden(server.client)
 

@@ -19,6 +19,7 @@ from typing import Any
 import psutil
 
 from optui.experiments.witness import Witness
+from optui.lifeline import on_end_of_input, set_on_signals
 
 _PR_SET_CHILD_SUBREAPER = 36
 _LINGER_SECONDS = 0.5
@@ -63,8 +64,7 @@ class _Tree:
 
 def _supervise(request: dict[str, Any]) -> dict[str, Any]:
     wake = threading.Event()
-    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
-        signal.signal(number, lambda *_: threading.Thread(target=wake.set).start())
+    set_on_signals(wake)
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
     witness = Witness(request["names"])
@@ -83,7 +83,7 @@ def _supervise(request: dict[str, Any]) -> dict[str, Any]:
     except OSError as error:
         return {"error": f"{error.filename or request['command'][0]}: {error.strerror}"}
     tree = _Tree(workload.pid, started, wake)
-    threading.Thread(target=_await_end_of_input, args=(wake,), daemon=True).start()
+    on_end_of_input(wake.set)
     timeout, timed_out = request["timeout"] or float("inf"), False
     try:
         _answer({"pid": workload.pid})
@@ -99,11 +99,6 @@ def _supervise(request: dict[str, Any]) -> dict[str, Any]:
     finally:
         tree.end(request["grace"])
     return {"code": code, "timed_out": timed_out, "seconds": tree.seconds, "processes": witness.report()}
-
-
-def _await_end_of_input(wake: threading.Event) -> None:
-    os.read(sys.stdin.fileno(), 1)
-    wake.set()
 
 
 def _answer(message: dict[str, Any]) -> None:

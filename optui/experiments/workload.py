@@ -124,7 +124,7 @@ class WorkloadExecutor:
             return replace(outcome, error=ended.error, last_lines=tail.lines())
         try:
             timings = {WALL_TIME: lambda: ended.seconds, DEVICE_TIME: lambda: device_time(captures)}
-            asked = {DEVICE_TIME: device_time(captures)} if self.job.device_time else {}
+            asked = {DEVICE_TIME: timings[DEVICE_TIME]()} if self.job.device_time else {}
             values, units = metrics.read(asked, timings)
         except (OptuiError, OSError) as failure:
             return replace(outcome, error=explain(failure), last_lines=tail.lines())

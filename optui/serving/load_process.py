@@ -3,13 +3,13 @@
 import os
 import subprocess
 import sys
-import threading
 from collections.abc import Callable
 from contextlib import suppress
 
 import msgspec
 
 from optui.errors import OptuiError, explain
+from optui.lifeline import on_end_of_input
 from optui.serving.address import ServerAddress, UnreachableError
 from optui.serving.figures import LoadResult
 from optui.serving.load_spec import LoadSpec
@@ -60,19 +60,13 @@ def _run_errand() -> None:
     from optui.serving.load import run_load
 
     errand = msgspec.json.decode(sys.stdin.buffer.readline(), type=LoadErrand)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    on_end_of_input(lambda: os._exit(1))
     try:
         result = run_load(errand.address, errand.spec, warm_first=errand.warm_first)
     except (OptuiError, OSError, MemoryError) as error:
         print(explain(error), file=sys.stderr)
         sys.exit(_UNREACHABLE_STATUS if isinstance(error, UnreachableError) else 1)
     sys.stdout.buffer.write(msgspec.json.encode(result))
-
-
-def _end_with_parent() -> None:
-    """The system closes the pipe however optui dies."""
-    os.read(sys.stdin.fileno(), 1)
-    os._exit(1)
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ PromptContent = str | list[int]
 _FIRST_ORDINARY_ID = 10
 """Most tokenizers keep their first ids for padding and for the start and end of a text."""
 _LARGEST_FILE = 256 << 20
+_CHECKED_CHARACTERS = 1 << 18
 
 
 class _PromptLine(msgspec.Struct):
@@ -49,14 +50,20 @@ def _salted(prompts: list[PromptContent]) -> Iterator[tuple[str, PromptContent]]
         yield from ((salt, prompt) for prompt in prompts)
 
 
-def read_prompts(path: Path) -> list[PromptContent]:
+def check_prompts(path: Path) -> None:
+    """Only its beginning is read, since the screen asks on every keystroke."""
+    read_prompts(path, _CHECKED_CHARACTERS)
+
+
+def read_prompts(path: Path, about_characters: int = -1) -> list[PromptContent]:
     """One prompt on each line: as text, or in a `.jsonl` file as the field `prompt`."""
     try:
         if not path.is_file() or path.stat().st_size > _LARGEST_FILE:
             raise OptuiError(
                 f"The prompts must be a file of at most {_LARGEST_FILE >> 20} MiB. {path} is not."
             )
-        text = path.read_text(encoding="utf-8-sig")
+        with path.open(encoding="utf-8-sig") as file:
+            text = "".join(file.readlines(about_characters))
     except UnicodeDecodeError:
         raise OptuiError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except OSError as error:

@@ -6,7 +6,6 @@ optui dies, so not even `kill -9` leaves the profiler running.
 
 import os
 import select
-import signal
 import subprocess
 import sys
 import threading
@@ -18,6 +17,7 @@ from pathlib import Path
 import msgspec
 
 from optui.errors import OptuiError, explain
+from optui.lifeline import on_end_of_input, set_on_signals
 from optui.serving.address import ServerAddress
 from optui.serving.profiler import NoProfilerError, started_by_request, switched_on
 
@@ -128,15 +128,9 @@ def _tell(report: _Report) -> None:
 
 def _run_errand() -> None:
     stop = threading.Event()
-
-    def await_end_of_input() -> None:
-        os.read(sys.stdin.fileno(), 1)
-        stop.set()
-
-    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
-        signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
+    set_on_signals(stop)
     errand = msgspec.json.decode(sys.stdin.buffer.readline(), type=RecordingErrand)
-    threading.Thread(target=await_end_of_input, daemon=True).start()
+    on_end_of_input(stop.set)
     try:
         _tell(_Report(used_switch=_record(errand, stop), is_last=True))
     except (OptuiError, OSError) as error:

@@ -56,7 +56,8 @@ def palette_commands(keys: Keymap, screen: DOMNode, current: Pane) -> Iterator[S
     app = screen.app
     for node in (current, screen):
         for binding in documented(node):
-            if node.check_action(binding.action, ()):
+            # The palette's own key would only open it again, and its words would hide the real commands.
+            if binding.id != "palette" and node.check_action(binding.action, ()):
                 run = partial(app.run_action, binding.action, node)
                 yield SystemCommand(
                     _purpose(binding, current), translate("Key: ", "key") + keys.keys_of(binding)[0], run

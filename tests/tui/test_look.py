@@ -193,3 +193,9 @@ async def test_the_captures_tab_follows_its_cursor(watch, prof):
         await user.press("down")
         await user.sees("Press enter to read this capture.")
         assert "MatMulV3" not in user.text
+
+
+async def test_only_one_command_of_the_palette_is_about_screenshots(watch, prof):
+    async with watch(prof) as user:
+        titles = [command.title for command in user.app.get_system_commands(user.app.main)]
+    assert [title for title in titles if "screenshot" in title] == ["Save a screenshot"]
