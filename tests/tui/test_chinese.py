@@ -12,8 +12,9 @@ from tests.build import age, task, torch_npu_capture
 from tests.tui.test_snapshots import NARROW, folder, loaded, watch_demo  # noqa: F401
 
 PLAIN_WORD = re.compile(r"(?<![^\s，。；：（])[A-Za-z][a-z]+(?=[.,]?(?:[\s，。；：）]|$))")
-NOT_OURS = {"backward", "forward", "tokens", "on", "off", "as", "synthetic", "tab", "report"}
-"""Names in the demo, keys, commands, and the bench's knobs and generated code."""
+DEMO_NAMES_AND_COMMANDS = {"backward", "forward", "synthetic", "tab", "report"}
+BENCH_KNOBS_AND_CODE = {"tokens", "on", "off", "tiled", "as", "programs", "tile"}
+NOT_OURS = DEMO_NAMES_AND_COMMANDS | BENCH_KNOBS_AND_CODE
 
 
 @pytest.fixture(autouse=True)
