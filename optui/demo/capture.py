@@ -95,11 +95,10 @@ def _row(task: Task, number: int, rank: int, origin_ns: int) -> dict[str, object
         "Duration(us)": microseconds(task.duration_ns),
         "Block Num": {"AI_VECTOR_CORE": 40, "AI_CORE": 20, "MIX_AIC": 20}.get(operator.core, 0),
     }
-    for side, shapes in (
-        (("Input", operator.inputs), ("Output", (operator.output,))) if operator.inputs else ()
-    ):
+    sides = ("Input", operator.inputs, operator.dtype), ("Output", (operator.output,), operator.output_dtype)
+    for side, shapes, dtype in sides if operator.inputs else ():
         row[f"{side} Shapes"] = '"' + ";".join(",".join(map(str, shape)) for shape in shapes) + '"'
-        row[f"{side} Data Types"] = ";".join([operator.dtype] * len(shapes))
+        row[f"{side} Data Types"] = ";".join([dtype] * len(shapes))
         row[f"{side} Formats"] = ";".join(["ND"] * len(shapes))
     if operator.pipes:
         for column, prefix in (("aicore_time(us)", "aic"), ("aiv_time(us)", "aiv")):

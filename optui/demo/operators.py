@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 TOKENS = 512
 
@@ -17,6 +17,11 @@ class Operator:
     typical_us: float
     pipes: Mapping[str, float]
     dtype: str = "DT_BF16"
+    cast_to: str | None = None
+
+    @property
+    def output_dtype(self) -> str:
+        return self.cast_to or self.dtype
 
     @property
     def is_collective(self) -> bool:
@@ -43,6 +48,18 @@ def vector(kind: str, width: int, inputs: int = 1, dtype: str = "DT_BF16", slown
     pipes = {"aiv_vec": 0.24, "aiv_mte2": 0.88, "aiv_mte3": 0.41, "aiv_scalar": 0.12}
     name = f"aclnn{kind}_{kind}AiCore_{kind}"
     return Operator(name, kind, "AI_VECTOR_CORE", (shape,) * inputs, shape, cost, pipes, dtype)
+
+
+def cast(width: int, dtype: str, to: str) -> Operator:
+    return replace(vector("Cast", width, dtype=dtype), cast_to=to)
+
+
+def row_mean(width: int) -> Operator:
+    return replace(vector("ReduceMeanD", width, dtype="FLOAT"), output=(TOKENS, 1))
+
+
+def broadcast_mul(width: int, factor: tuple[int, ...], dtype: str = "DT_BF16") -> Operator:
+    return replace(vector("Mul", width, 2, dtype), inputs=((TOKENS, width), factor))
 
 
 def attention(kind: str, typical_us: float) -> Operator:

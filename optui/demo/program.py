@@ -8,7 +8,17 @@ from contextlib import AbstractContextManager
 
 from optui.demo.behaviour import Behaviour
 from optui.demo.calls import Call, CallKind, Recorder
-from optui.demo.operators import attention, collective, index_put, matmul, vector
+from optui.demo.operators import (
+    TOKENS,
+    attention,
+    broadcast_mul,
+    cast,
+    collective,
+    index_put,
+    matmul,
+    row_mean,
+    vector,
+)
 
 STEPS = 6
 _LAYERS = 4
@@ -112,13 +122,13 @@ class _Program(Recorder):
                 fused = vector("AddRmsNorm", _HIDDEN, 2, slowness=1.3)
                 self.operator(22, "npu::npu_add_rms_norm", fused, "NpuAddRmsNormBackward0", gradient)
                 return
-            widen, narrow = vector("Cast", _HIDDEN), vector("Cast", _HIDDEN, dtype="FLOAT")
-            scale, weigh = vector("Mul", _HIDDEN, 2, "FLOAT"), vector("Mul", _HIDDEN, 2)
+            widen, narrow = cast(_HIDDEN, "DT_BF16", "FLOAT"), cast(_HIDDEN, "FLOAT", "DT_BF16")
+            scale, weigh = broadcast_mul(_HIDDEN, (TOKENS, 1), "FLOAT"), broadcast_mul(_HIDDEN, (_HIDDEN,))
             square = vector("Square", _HIDDEN, dtype="FLOAT")
             self.operator(23, "aten::add", vector("Add", _HIDDEN, 2))
             self.operator(24, "aten::_to_copy", widen, "ToCopyBackward0", ("aten::_to_copy", narrow))
             self.operator(25, "aten::pow", square, "PowBackward0", ("aten::mul", scale))
-            self.operator(25, "aten::mean", vector("ReduceMeanD", _HIDDEN, dtype="FLOAT"))
+            self.operator(25, "aten::mean", row_mean(_HIDDEN))
             self.operator(26, "aten::add", vector("Add", 1, dtype="FLOAT"))
             self.operator(26, "aten::rsqrt", vector("Rsqrt", 1, dtype="FLOAT"))
             self.operator(26, "aten::mul", scale)

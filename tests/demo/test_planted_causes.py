@@ -95,3 +95,8 @@ def test_advice_starts_with_the_loader_and_also_finds_the_leak(demo):
     findings = optui.open(demo).advise()
     assert "loads data, in train.py(84)" in findings["finding"].iloc[0]
     assert "memory-growth" in set(findings["rule"])
+
+
+def test_the_bench_rebuilds_the_unfused_norm_with_its_residual_and_weight(demo, cli_json):
+    (group,) = cli_json("bench", "--from", demo, "--plan")["rows"]
+    assert (group["kind"], group["inputs"]) == ("rms_norm", ["x", "residual", "weight"])
