@@ -7,14 +7,14 @@ from rich.cells import cell_len
 
 from optui.output import language
 from optui.output.language.catalogue import read_catalogue
+from optui.tui.bench.tab import BenchTab
 from optui.tui.panes import PANELS, TABS
 from tests.build import age, task, torch_npu_capture
 from tests.tui.test_snapshots import NARROW, folder, loaded, watch_demo  # noqa: F401
 
 PLAIN_WORD = re.compile(r"(?<![^\s，。；：（])[A-Za-z][a-z]+(?=[.,]?(?:[\s，。；：）]|$))")
-DEMO_NAMES_AND_COMMANDS = {"backward", "forward", "synthetic", "tab", "report"}
-BENCH_KNOBS_AND_CODE = {"tokens", "on", "off", "tiled", "as", "programs", "tile"}
-NOT_OURS = DEMO_NAMES_AND_COMMANDS | BENCH_KNOBS_AND_CODE
+NOT_OURS = {"backward", "forward", "synthetic", "tab", "report"}
+"""Names in the demo, keys and commands."""
 
 
 @pytest.fixture(autouse=True)
@@ -40,8 +40,13 @@ async def test_no_tab_panel_or_dialog_is_left_in_english(watch_demo):  # noqa: F
         await loaded(user)
         for keys in (*([pane.KEY] for pane in (*TABS, *PANELS)), "O?", ["escape", "x"]):
             await user.press(*keys)
+            identifiers = set()
+            if keys == [BenchTab.KEY]:  # Generated code, and the knobs as users type them, stay in English.
+                user.pane.query_one("#source").visible = False
+                await user.until(lambda: "import triton" not in user.text)
+                identifiers = {*user.column("knob", "#knobs"), *user.column("value", "#knobs")}
             page = getattr(user.app.screen, "text", None)
-            assert untranslated(page.plain if page else user.text) <= NOT_OURS, user.text
+            assert untranslated(page.plain if page else user.text) <= NOT_OURS | identifiers, user.text
 
 
 async def test_operators_named_like_our_words_stay_as_they_are(watch, tmp_path):
