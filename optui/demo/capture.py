@@ -11,6 +11,7 @@ from typing import Any
 from optui.demo.links import COLLECTIVE_MEGABYTES, transit_ms, write_links
 from optui.demo.memory import write_memory
 from optui.demo.model import Rank, Task
+from optui.demo.operators import Shape
 from optui.demo.stamps import COMPUTE_STREAM, microseconds, task_name
 from optui.demo.timeline import write_timeline
 
@@ -95,17 +96,23 @@ def _row(task: Task, number: int, rank: int, origin_ns: int) -> dict[str, object
         "Duration(us)": microseconds(task.duration_ns),
         "Block Num": {"AI_VECTOR_CORE": 40, "AI_CORE": 20, "MIX_AIC": 20}.get(operator.core, 0),
     }
-    sides = ("Input", operator.inputs, operator.dtype), ("Output", (operator.output,), operator.output_dtype)
-    for side, shapes, dtype in sides if operator.inputs else ():
-        row[f"{side} Shapes"] = '"' + ";".join(",".join(map(str, shape)) for shape in shapes) + '"'
-        row[f"{side} Data Types"] = ";".join([dtype] * len(shapes))
-        row[f"{side} Formats"] = ";".join(["ND"] * len(shapes))
+    if operator.inputs:
+        row |= _tensor_columns("Input", operator.inputs, operator.dtype)
+        row |= _tensor_columns("Output", [operator.output], operator.output_dtype)
     if operator.pipes:
         for column, prefix in (("aicore_time(us)", "aic"), ("aiv_time(us)", "aiv")):
             used = any(pipe.startswith(prefix) for pipe in operator.pipes)
             row[column] = microseconds(round(0.95 * task.duration_ns * used))
         row |= {f"{pipe}_ratio": operator.pipes.get(pipe, 0) for pipe in _PIPES}
     return row
+
+
+def _tensor_columns(side: str, shapes: Sequence[Shape], dtype: str) -> dict[str, str]:
+    return {
+        f"{side} Shapes": '"' + ";".join(",".join(map(str, shape)) for shape in shapes) + '"',
+        f"{side} Data Types": ";".join([dtype] * len(shapes)),
+        f"{side} Formats": ";".join(["ND"] * len(shapes)),
+    }
 
 
 def _transfer(task: Task) -> dict[str, object]:

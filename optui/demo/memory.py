@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from optui.demo.model import Task, Thread
+from optui.demo.operators import size_in_bytes
 from optui.demo.stamps import microseconds
 
 _MIB = 1 << 20
@@ -61,7 +62,7 @@ def _blocks(tasks: Sequence[Task], origin_ns: int) -> Iterable[_Block]:
         if launching.owner.endswith("_") or operator.type == "ApplyAdamW":  # These work in place.
             continue
         is_kept = operator.type == _KEPT_FOR_EVER
-        size = math.prod(operator.output) * (4 if is_kept or operator.output_dtype == "FLOAT" else 2)
+        size = size_in_bytes(operator.output, "FLOAT" if is_kept else operator.output_dtype)
         allocated_ns = origin_ns + launching.caller.start_ns - _BEFORE_LAUNCH_NS
         released_ns = allocated_ns + _SHORT_LIFE_NS
         if launching.sequence >= 0 and launching.caller.thread is Thread.MAIN:

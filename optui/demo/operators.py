@@ -2,9 +2,12 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 TOKENS = 512
+_ELEMENT_BYTES = {"DT_BF16": 2, "FLOAT": 4, "INT64": 8}
+
+Shape = tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -12,16 +15,12 @@ class Operator:
     name: str
     type: str
     core: str
-    inputs: tuple[tuple[int, ...], ...]
-    output: tuple[int, ...]
+    inputs: tuple[Shape, ...]
+    output: Shape
     typical_us: float
     pipes: Mapping[str, float]
     dtype: str = "DT_BF16"
-    cast_to: str | None = None
-
-    @property
-    def output_dtype(self) -> str:
-        return self.cast_to or self.dtype
+    output_dtype: str = "DT_BF16"
 
     @property
     def is_collective(self) -> bool:
@@ -33,6 +32,10 @@ class Operator:
         return self.name if self.is_collective else self.name.partition("_")[0]
 
 
+def size_in_bytes(shape: Shape, dtype: str) -> int:
+    return math.prod(shape) * _ELEMENT_BYTES[dtype]
+
+
 def matmul(inner: int, outer: int, rows: int = TOKENS) -> Operator:
     cost = 2 * rows * inner * outer / 215e6 + 6
     pipes = {"aic_mac": 0.83, "aic_mte2": 0.78, "aic_mte1": 0.6, "aic_fixpipe": 0.2, "aic_scalar": 0.3}
@@ -42,24 +45,33 @@ def matmul(inner: int, outer: int, rows: int = TOKENS) -> Operator:
     )
 
 
-def vector(kind: str, width: int, inputs: int = 1, dtype: str = "DT_BF16", slowness: float = 1.0) -> Operator:
-    shape = (TOKENS, width)
-    cost = slowness * (inputs + 1) * math.prod(shape) * (4 if dtype == "FLOAT" else 2) / 1.1e6 + 2
+def _memory_bound(
+    kind: str, inputs: tuple[Shape, ...], output: Shape, dtype: str, output_dtype: str, slowness: float = 1.0
+) -> Operator:
+    moved = sum(size_in_bytes(shape, dtype) for shape in inputs) + size_in_bytes(output, output_dtype)
+    cost = slowness * moved / 1.1e6 + 2
     pipes = {"aiv_vec": 0.24, "aiv_mte2": 0.88, "aiv_mte3": 0.41, "aiv_scalar": 0.12}
     name = f"aclnn{kind}_{kind}AiCore_{kind}"
-    return Operator(name, kind, "AI_VECTOR_CORE", (shape,) * inputs, shape, cost, pipes, dtype)
+    return Operator(name, kind, "AI_VECTOR_CORE", inputs, output, cost, pipes, dtype, output_dtype)
+
+
+def vector(kind: str, width: int, inputs: int = 1, dtype: str = "DT_BF16", slowness: float = 1.0) -> Operator:
+    shape = (TOKENS, width)
+    return _memory_bound(kind, (shape,) * inputs, shape, dtype, dtype, slowness)
 
 
 def cast(width: int, dtype: str, to: str) -> Operator:
-    return replace(vector("Cast", width, dtype=dtype), cast_to=to)
+    shape = (TOKENS, width)
+    return _memory_bound("Cast", (shape,), shape, dtype, to)
 
 
 def row_mean(width: int) -> Operator:
-    return replace(vector("ReduceMeanD", width, dtype="FLOAT"), output=(TOKENS, 1))
+    return _memory_bound("ReduceMeanD", ((TOKENS, width),), (TOKENS, 1), "FLOAT", "FLOAT")
 
 
-def broadcast_mul(width: int, factor: tuple[int, ...], dtype: str = "DT_BF16") -> Operator:
-    return replace(vector("Mul", width, 2, dtype), inputs=((TOKENS, width), factor))
+def broadcast_mul(width: int, factor: Shape, dtype: str = "DT_BF16") -> Operator:
+    shape = (TOKENS, width)
+    return _memory_bound("Mul", (shape, factor), shape, dtype, dtype)
 
 
 def attention(kind: str, typical_us: float) -> Operator:
@@ -74,4 +86,6 @@ def collective(kind: str, typical_us: float) -> Operator:
 
 def index_put() -> Operator:
     shape = (TOKENS,)
-    return Operator("aclnnIndexPut_IndexPut", "IndexPut", "AI_CPU", (shape,) * 2, shape, 240, {}, "INT64")
+    return Operator(
+        "aclnnIndexPut_IndexPut", "IndexPut", "AI_CPU", (shape,) * 2, shape, 240, {}, "INT64", "INT64"
+    )
