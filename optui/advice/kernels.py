@@ -11,6 +11,7 @@ from optui.advice.remedies import SHORT_NS, matmul_action, pipe_action, vector_a
 from optui.analysis.counters import PIPES, are_possible, pipe_of
 from optui.analysis.work import MATMUL_TYPES, SHAPE_FIELDS, bytes_moved, matmul_flops, matmul_mode
 from optui.output.text import duration, plural
+from optui.profile.shapes import readable_shapes
 from optui.profile.tasks import where
 
 _TOP_OPERATORS = 5
@@ -107,7 +108,7 @@ def _rate_finding(
     calls = f"{plural(group['count'], 'call')} of {group['name']} take {duration(group['sum'] / 1000)}."
     return Finding(
         rule,
-        f"{group['type']} on {group['input_shapes'].rstrip(';')} reaches {rate}.",
+        f"{group['type']} on {readable_shapes(group['input_shapes'])} reaches {rate}.",
         stake,
         action,
         (calls, work),

@@ -142,3 +142,8 @@ def test_only_the_two_largest_pipe_findings_are_kept(advised):
     busy = {"aic_mac_ratio": 0.3, "aic_mte2_ratio": 0.9}
     rows = advised(back_to_back(*[(f"Op{size}", size, busy) for size in (200, 500, 300, 400)]))["rows"]
     assert [row["finding"].split()[0] for row in rows] == ["Op500", "Op400"]
+
+
+def test_a_rate_finding_writes_shapes_as_the_screen_does(findings):
+    found = findings(back_to_back(shaped("MatMulV3", 9000, "4096,1024;1024,3072;", "4096,3072")))
+    assert "MatMulV3 on [4096,1024]×[1024,3072] reaches" in found["matmul-rate"]["finding"]
