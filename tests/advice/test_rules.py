@@ -145,5 +145,5 @@ def test_only_the_two_largest_pipe_findings_are_kept(advised):
 
 
 def test_a_rate_finding_writes_shapes_as_the_screen_does(findings):
-    found = findings(back_to_back(shaped("MatMulV3", 9000, "4096,1024;1024,3072;", "4096,3072")))
+    found = findings(back_to_back(shaped("MatMulV3", 9000, ["4096,1024", "1024,3072", ""], "4096,3072")))
     assert "MatMulV3 on [4096,1024]×[1024,3072] reaches" in found["matmul-rate"]["finding"]
