@@ -11,9 +11,9 @@ from typing import Any
 from optui.demo.links import COLLECTIVE_MEGABYTES, transit_ms, write_links
 from optui.demo.memory import write_memory
 from optui.demo.model import Rank, Task
-from optui.demo.operators import Shape
 from optui.demo.stamps import COMPUTE_STREAM, microseconds, task_name
 from optui.demo.timeline import write_timeline
+from optui.profile.shapes import RecordedShape
 
 _PIPES = (
     "aic_mac",
@@ -107,7 +107,7 @@ def _row(task: Task, number: int, rank: int, origin_ns: int) -> dict[str, object
     return row
 
 
-def _tensor_columns(side: str, shapes: Sequence[Shape], dtype: str) -> dict[str, str]:
+def _tensor_columns(side: str, shapes: Sequence[RecordedShape], dtype: str) -> dict[str, str]:
     return {
         f"{side} Shapes": '"' + ";".join(",".join(map(str, shape)) for shape in shapes) + '"',
         f"{side} Data Types": ";".join([dtype] * len(shapes)),

@@ -4,10 +4,10 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from optui.profile.shapes import RecordedShape
+
 TOKENS = 512
 _ELEMENT_BYTES = {"DT_BF16": 2, "FLOAT": 4, "INT64": 8}
-
-Shape = tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -15,8 +15,8 @@ class Operator:
     name: str
     type: str
     core: str
-    inputs: tuple[Shape, ...]
-    output: Shape
+    inputs: tuple[RecordedShape, ...]
+    output: RecordedShape
     typical_us: float
     pipes: Mapping[str, float]
     dtype: str = "DT_BF16"
@@ -32,7 +32,7 @@ class Operator:
         return self.name if self.is_collective else self.name.partition("_")[0]
 
 
-def size_in_bytes(shape: Shape, dtype: str) -> int:
+def size_in_bytes(shape: RecordedShape, dtype: str) -> int:
     return math.prod(shape) * _ELEMENT_BYTES[dtype]
 
 
@@ -46,7 +46,12 @@ def matmul(inner: int, outer: int, rows: int = TOKENS) -> Operator:
 
 
 def _memory_bound(
-    kind: str, inputs: tuple[Shape, ...], output: Shape, dtype: str, output_dtype: str, slowness: float = 1.0
+    kind: str,
+    inputs: tuple[RecordedShape, ...],
+    output: RecordedShape,
+    dtype: str,
+    output_dtype: str,
+    slowness: float = 1.0,
 ) -> Operator:
     moved = sum(size_in_bytes(shape, dtype) for shape in inputs) + size_in_bytes(output, output_dtype)
     cost = slowness * moved / 1.1e6 + 2
@@ -69,7 +74,7 @@ def row_mean(width: int) -> Operator:
     return _memory_bound("ReduceMeanD", ((TOKENS, width),), (TOKENS, 1), "FLOAT", "FLOAT")
 
 
-def broadcast_mul(width: int, factor: Shape, dtype: str = "DT_BF16") -> Operator:
+def broadcast_mul(width: int, factor: RecordedShape, dtype: str = "DT_BF16") -> Operator:
     shape = (TOKENS, width)
     return _memory_bound("Mul", (shape, factor), shape, dtype, dtype)
 
