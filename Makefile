@@ -1,15 +1,19 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Many tests start Python again, which is slow if it may not keep its bytecode.
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n auto -rfEs
 
-.PHONY: demo test snapshots lint kernels
+.PHONY: demo test test-slow snapshots lint kernels
 
 demo: $(VENV)/.installed
 	$(BIN)/optui demo
 
-# Many tests start Python again, which is slow if it may not keep its bytecode.
 test: $(VENV)/.dev
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n auto -rfEs
+	$(PYTEST) -m "not slow"
+
+test-slow: $(VENV)/.dev
+	$(PYTEST) -m slow
 
 # Records the screen's snapshots again. Read their diff before you commit it.
 snapshots: $(VENV)/.dev

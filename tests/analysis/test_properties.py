@@ -17,6 +17,8 @@ from optui.analysis.query import Query
 from optui.analysis.step_split import split_steps
 from tests.build import collective, load, task, write_op_summary
 
+pytestmark = pytest.mark.slow
+
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=40)
 SPANS = st.tuples(st.integers(0, 200), st.integers(0, 40))
 KINDS = st.sampled_from(["Add", "Mul", "MatMulV3", "hcom_allReduce_", "hcom_send_"])

@@ -4,6 +4,7 @@ from dataclasses import astuple
 
 import numpy as np
 import pandas as pd
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -49,6 +50,7 @@ def ticks(tasks, core):
 
 @settings(derandomize=True, database=None, deadline=None, max_examples=250)
 @given(TASKS)
+@pytest.mark.slow
 def test_every_tick_of_a_device_is_in_exactly_one_row(tasks):
     rows = rows_of(tasks)
     assert rows == rows_of(tasks[::-1])

@@ -97,6 +97,7 @@ def test_tuning_skips_what_cannot_run():
 
 
 @needs_torch
+@pytest.mark.slow
 def test_interpret_checks_and_never_shows_a_speed(cli_json):
     result = cli_json(
         "bench", "add_rmsnorm", "--device", "interpret", "--set", "hidden=77", "--set", "tokens=5"
@@ -111,6 +112,7 @@ def test_interpret_checks_and_never_shows_a_speed(cli_json):
 
 
 @needs_torch
+@pytest.mark.slow
 def test_compile_reports_resources_and_claims_nothing_else(cli_json):
     knobs = ("--set", "stages=5", "--set", "activation=none")
     arms = by_arm(cli_json("bench", "matmul_gelu", "--device", "compile", "--arm", "fused", *knobs))
@@ -122,6 +124,7 @@ def test_compile_reports_resources_and_claims_nothing_else(cli_json):
 
 @needs_torch
 @pytest.mark.skipif(not shutil.which("g++"), reason="torch.compile needs g++")
+@pytest.mark.slow
 def test_cpu_times_eager_and_compiled_and_leaves_a_trace_and_history(cli_json, tmp_path, monkeypatch):
     # For one small kernel, torch's trial builds and its precompiled header cost more than they save.
     monkeypatch.setenv("TORCHINDUCTOR_VEC_ISA_OK", "1")
@@ -147,6 +150,7 @@ def test_cpu_times_eager_and_compiled_and_leaves_a_trace_and_history(cli_json, t
 
 
 @needs_torch
+@pytest.mark.slow
 def test_the_example_files(cli_json, session):
     small = ("--device", "interpret", "--set", "tokens=2")
     arms = by_arm(cli_json("bench", EXAMPLES / "bench_custom.py", *small, "--set", "vocabulary=5001"))
@@ -158,6 +162,7 @@ def test_the_example_files(cli_json, session):
 
 
 @needs_torch
+@pytest.mark.slow
 def test_tuning_a_user_s_kernel_through_a_crash_a_wrong_answer_and_a_full_memory(cli_json, user_file):
     path = user_file("""
         KNOBS = {"MODE": ["right", "also_right", "crash", "wrong", "huge"]}
@@ -176,6 +181,7 @@ def test_tuning_a_user_s_kernel_through_a_crash_a_wrong_answer_and_a_full_memory
 
 
 @needs_torch
+@pytest.mark.slow
 def test_a_cancelled_sweep_goes_on_where_it_stopped():
     class Impatient(BenchListener):
         def trial_finished(self, experiment, trial):
@@ -214,6 +220,7 @@ class Watcher(BenchListener):
 
 
 @needs_torch
+@pytest.mark.slow
 def test_a_hang_is_a_result(user_file, monkeypatch):
     from optui.bench import client
 
@@ -229,6 +236,7 @@ def test_a_hang_is_a_result(user_file, monkeypatch):
 
 
 @needs_torch
+@pytest.mark.slow
 def test_cancelling_from_another_thread_keeps_what_is_known(user_file):
     watcher = Watcher()
     bench = Bench(BenchJob(user_file(HANGS), "cpu", arms=("eager", "custom")), watcher)
@@ -239,6 +247,7 @@ def test_cancelling_from_another_thread_keeps_what_is_known(user_file):
 
 
 @needs_torch
+@pytest.mark.slow
 def test_a_kernel_cannot_pass_on_what_another_arm_left_in_memory(cli_json, user_file):
     file = user_file("def kernel(x): return torch.empty_like(x)")
     rows = by_arm(

@@ -18,7 +18,7 @@ from optui.errors import OptuiError
 from tests.bench.test_decoding import knobs_of
 from tests.bench.test_right_and_wrong import GATE, UPDATE
 
-pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::FutureWarning")]
 
 
 def imported(path):

@@ -61,6 +61,7 @@ def test_the_gpu_script_s_model_gives_no_speed_without_a_gpu(script, torch, tmp_
     assert found == {"correct": True, "speedup": None}
 
 
+@pytest.mark.slow
 def test_the_gpu_script_needs_none_of_optui_s_dependencies(torch):
     blocked = "msgspec click rich pandas scipy platformdirs textual".split()  # noqa: SIM905
     code = f"import runpy, sys; sys.modules.update(dict.fromkeys({blocked})); "

@@ -16,6 +16,8 @@ from tests.bench.graphs import KINDS, random_graph
 from tests.bench.test_decoding import DECODING, knobs_of
 from tests.bench.test_kernels import UNFUSED
 
+pytestmark = pytest.mark.slow
+
 pytest.importorskip("triton")
 
 

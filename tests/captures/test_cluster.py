@@ -57,6 +57,7 @@ def run(tmp_path):
     return build.age(tmp_path / "run")
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_what_one_process_does(address, run, cli_json, monkeypatch):
     monkeypatch.chdir(run.parent)
     commands = [["overview", "run"], ["report", "run", "--rank", "all", "--group", "computing"]]

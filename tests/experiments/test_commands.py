@@ -196,6 +196,7 @@ print(json.dumps(sorted({"pandas", "pyarrow", "numpy", "scipy", "optuna", "textu
     assert json.loads(printed.splitlines()[-1]) == needed
 
 
+@pytest.mark.slow
 def test_the_example_workload_gives_a_rate_and_a_real_capture(tmp_path, monkeypatch):
     pytest.importorskip("torch")
     from optui.captures.discovery import discover

@@ -55,6 +55,7 @@ def test_a_cpu_trace_lists_self_times(tmp_path):
     assert set(tasks.frame["core"]) == {"CPU"}
 
 
+@pytest.mark.slow
 def test_a_trace_cut_at_any_byte_gives_its_whole_events(tmp_path):
     text = write_trace(tmp_path / "t.json", kernels(3)).read_bytes()
     for size in range(text.index(b"\n  },") + 4, text.rindex(b"]")):

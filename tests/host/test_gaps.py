@@ -235,6 +235,7 @@ SPANS = [(span, name) for _, span, name in MARKED] + [(operator, "aten::item"), 
     spans=st.lists(st.tuples(st.sampled_from(SPANS), TIMES, TIMES, st.integers(1, 2)), max_size=6),
     data=st.data(),
 )
+@pytest.mark.slow
 def test_the_rows_add_up_to_the_free_time_of_the_overview(tmp_path, launches, spans, data):
     events = [
         annotation(f"step[{mode} bs=1]", 2000 * n, 1900)

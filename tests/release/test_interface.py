@@ -76,6 +76,7 @@ def test_python_functions_take_the_same_arguments(function):
 
 @needs_triton
 @pytest.mark.parametrize("file", RELEASE["bench_knobs"])
+@pytest.mark.slow
 def test_a_released_bench_file_loads_and_is_traced(rows, file):
     knobs = {row["knob"]: row["default"] for row in rows(f"bench {file} --knobs --device cpu")}
     assert RELEASE["bench_knobs"][file].items() <= knobs.items()

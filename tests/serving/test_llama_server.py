@@ -10,6 +10,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+pytestmark = pytest.mark.slow
+
 LLAMA_SERVER = os.environ.get("OPTUI_LLAMA_SERVER") or shutil.which("llama-server")
 
 

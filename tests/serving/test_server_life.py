@@ -12,6 +12,8 @@ import pytest
 from optui.experiments.history import History
 from tests.experiments.support import OPTUI, is_alive, wait_for
 
+pytestmark = pytest.mark.slow
+
 FAKE = Path(__file__).with_name("fake_server.py")
 SERVER = (sys.executable, "-S", FAKE, "--port", "{port}")
 SERVE = ("--serve", "http://127.0.0.1:{port}")

@@ -36,6 +36,7 @@ def opened():
         browser.close()
 
 
+@pytest.mark.slow
 def test_the_page_needs_nothing_else_and_fits_any_screen(runs, shared, opened):
     path = shared(runs[1], "--baseline", runs[0])
     for width in (1200, 390):

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import pytest
+
 from optui.api.opened_run import open_run
 from optui.api.reader import CaptureReader
 from optui.api.sharing.document import page_of
@@ -45,6 +47,7 @@ def filled(part):
     return part
 
 
+@pytest.mark.slow
 def test_a_page_that_fills_every_limit(runs):
     before, after = (open_run(folder, CaptureReader()) for folder in runs)
     page = page_of(after, after.chip(None), before)

@@ -20,6 +20,7 @@ async def open_finding(user, rule):
     await user.press("home", *["down"] * user.column("rule").index(rule))
 
 
+@pytest.mark.slow
 async def test_the_overview_names_the_straggler_and_opens_its_operators(watch, demo):
     async with watch(demo) as user:
         await user.press("V")
@@ -31,6 +32,7 @@ async def test_the_overview_names_the_straggler_and_opens_its_operators(watch, d
         await user.sees("On each rank", "Rank 3")
 
 
+@pytest.mark.slow
 async def test_the_operator_table_follows_a_window(watch, demo):
     async with watch(demo) as user:
         await user.sees("MatMulV3")
@@ -69,6 +71,7 @@ async def test_a_collective_shows_waiting_against_transit(watch, demo):
         await user.sees("Waiting for peers", "In transit", "4.194 MB at")
 
 
+@pytest.mark.slow
 async def test_a_finding_leads_to_its_rows_its_setting_or_the_bench(watch, demo):
     async with watch(demo, soc="Ascend910B3") as user:
         await open_finding(user, "ai-cpu")

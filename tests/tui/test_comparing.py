@@ -15,6 +15,7 @@ def uneven(tmp_path):
 
 
 @pytest.mark.parametrize("size", [(80, 24), (140, 36)])
+@pytest.mark.slow
 async def test_two_ranks_are_compared_from_the_step_down(watch, uneven, size):
     async with watch(uneven, size) as user:
         await user.sees("MatMulV3")

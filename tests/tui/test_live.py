@@ -90,6 +90,7 @@ async def test_a_pinned_baseline_is_compared_with_the_next_run(watch, prof):
         await user.sees("By core")
 
 
+@pytest.mark.slow
 async def test_two_real_gpu_runs_compare(watch, samples, cli_json):
     base, new = (samples / f"captures/kineto-2021-resnet50/resnet50_num_workers_{n}" for n in (0, 4))
     async with watch(new, baseline=select(base).run) as user:
@@ -173,6 +174,7 @@ KEYS = [
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 async def test_random_keys_while_captures_come_and_go(watch, prof, seed, monkeypatch, server):
     # On the Live tab, `s` and Enter would otherwise call whatever listens on the usual port.
     monkeypatch.setattr("optui.tui.live.tab._USUAL_URL", server.url)

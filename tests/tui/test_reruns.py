@@ -50,6 +50,7 @@ async def test_a_capture_that_fits_several_chips_offers_them(watch, samples):
         await user.sees("Ascend910B4-1 (--soc)")
 
 
+@pytest.mark.slow
 async def test_the_loop_with_a_real_workload(watch, tmp_path, pytestconfig, monkeypatch):
     pytest.importorskip("torch")
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)  # Else the staged value may be no change.
@@ -69,6 +70,7 @@ async def test_the_loop_with_a_real_workload(watch, tmp_path, pytestconfig, monk
         assert "tokens/s" in user.text
 
 
+@pytest.mark.slow
 async def test_the_demo_loop_finds_a_setting_that_helps(watch, tmp_path):
     async with watch(tmp_path / "prof", job=DEMO, warmup=0) as user:
         await stage(user, "TASK_QUEUE_ENABLE", "2")
@@ -76,6 +78,7 @@ async def test_the_demo_loop_finds_a_setting_that_helps(watch, tmp_path):
         await user.sees("synthetic", "Change(%)", "Better")
 
 
+@pytest.mark.slow
 async def test_a_sweep_has_a_leaderboard_and_a_history(watch, tmp_path):
     job = MeasuredCommand(
         ("bash", "-c", "echo $((${SIZE:-5} * 100 + RANDOM % 3)) ms"), patterns=(r"(\d+) ms",)
@@ -113,6 +116,7 @@ async def test_a_new_capture_is_not_read_while_a_trial_runs(watch, prof):
 
 
 @pytest.mark.parametrize(("config", "key", "in_panel"), [("", "u", "U u"), ('resume = "F"', "F", "F")])
+@pytest.mark.slow
 async def test_an_interrupted_sweep_is_only_offered(watch, tmp_path, own_home, config, key, in_panel):
     write(own_home / "config/optui/optui.toml", f"[keys]\n{config}")
     hold, pids = write(tmp_path / "hold"), tmp_path / "pids"
@@ -151,6 +155,7 @@ async def test_cancel_and_quit_end_the_workload(watch, prof, tmp_path, key):
     assert not any(map(is_alive, pids_in(pids)))
 
 
+@pytest.mark.slow
 async def test_the_bench_shows_both_runs(watch, prof):
     pytest.importorskip("triton")
     async with watch(prof) as user:
@@ -180,6 +185,7 @@ async def test_with_no_torch_the_bench_shows_the_plan_and_says_what_to_install(w
         assert "pip install" in user.toasts
 
 
+@pytest.mark.slow
 async def test_a_file_that_cannot_be_traced_still_opens(watch, prof, tmp_path):
     pytest.importorskip("torch")
     file = tmp_path / "mine.py"

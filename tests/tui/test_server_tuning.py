@@ -21,6 +21,7 @@ async def choose(user, key, entry, text):
     await user.answer(text)
 
 
+@pytest.mark.slow
 async def test_a_server_is_set_up_and_tuned_by_keys(watch, tmp_path):
     async with watch(tmp_path / "prof", job=MeasuredCommand(DEMO_SERVER), repeat=2, warmup=0) as user:
         await user.press("U", "s", "enter")

@@ -11,6 +11,8 @@ import pytest
 from benchmarks.terminal import Terminal
 from tests.experiments.support import OPTUI, is_alive, pids_in, wait_for
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def start():
